@@ -1,0 +1,57 @@
+"""Spending a budget with no workload to go by: every large table gets the same rate."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from aqua.catalog.links import LinkFinder
+from aqua.catalog.model import SMALL_TABLE_ROWS, Definition
+from aqua.catalog.survey import Survey
+from aqua.kinds import KINDS
+from aqua.kinds.base import Design
+from aqua.statements.model import Budget
+from aqua.warehouse.base import TableName
+
+_HIGHEST_RATE = 0.5  # beyond this a sample saves no time
+_HEADROOM = 0.96  # sizes are foreseen from a trial
+
+
+@dataclass
+class Choice:
+    designs: list[Design]
+    allowance: float  # bytes that the synopses themselves may take
+
+    def shrink(self, factor: float) -> None:
+        for design in self.designs:
+            _set_rate(design, design.definition.options["rate"] * factor * _HEADROOM)
+
+
+def choose(
+    survey: Survey, named: Sequence[TableName], budget: Budget, seed: int, taken: Collection[str]
+) -> Choice:
+    """Designs for the tables named, or else for all that are large. `taken` are names in use."""
+    warehouse, links = survey.warehouse, LinkFinder(survey)
+    tables = named or [table for table in survey.tables if survey.rows(table) > SMALL_TABLE_ROWS]
+    designs, names = [], set(taken)
+    for table in tables:
+        names.add(name := _unused(f"{table.name.lower()}_sample", names))
+        definition = Definition(name, table, "uniform", seed=seed, automatic=True)
+        designs.append(KINDS[definition.kind].design(definition, survey, links))
+
+    covered = named or {table for design in designs for table in design.tables}
+    total = budget.amount * (sum(map(warehouse.stored_bytes, covered)) if budget.is_share else 1)
+    # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too.
+    allowance = total - min((2 + len(designs)) * warehouse.block_bytes, 0.4 * total)
+    whole = sum(d.bytes_per_row(warehouse) * survey.rows(d.definition.table) for d in designs)
+    for design in designs:
+        _set_rate(design, _HEADROOM * allowance / max(whole, 1))
+    return Choice(designs, allowance)
+
+
+def _set_rate(design: Design, rate: float) -> None:
+    options = {"rate": min(max(rate, 1e-12), _HIGHEST_RATE)}
+    design.definition = replace(design.definition, options=options)
+
+
+def _unused(name: str, taken: Collection[str]) -> str:
+    candidates = (name, *(f"{name}_{number}" for number in range(2, len(taken) + 3)))
+    return next(candidate for candidate in candidates if candidate not in taken)

@@ -1,0 +1,74 @@
+"""The catalog's records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from aqua.warehouse.base import TableName, Version
+
+# Below this a table is not sampled unasked, and is cheap enough to consult while planning.
+SMALL_TABLE_ROWS = 100_000
+
+
+class Range(NamedTuple):
+    """The extremes of a column. Dates and timestamps count seconds since 1970."""
+
+    low: float
+    high: float
+
+
+class Domain(NamedTuple):
+    """Every combination of values that some columns of a table take."""
+
+    number: int  # marks its rows among the table's other domains
+    columns: tuple[str, ...]
+    rows: int
+    # A timestamp's domain has the first and the last value of each stretch of so many seconds.
+    grain: int = 0
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What holds for every row of one version of a table."""
+
+    table: TableName
+    version: Version
+    ranges: dict[str, Range]
+    never_null: list[str]
+    keys: list[tuple[str, ...]]  # unique among the rows where they are not NULL
+    domains: list[Domain]
+    storage: str | None  # the table in Aqua's schema that holds the domains
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A synopsis as it was asked for, which is all that a rebuild needs."""
+
+    name: str
+    table: TableName
+    kind: str
+    options: dict[str, float] = field(default_factory=dict)
+    seed: int = 0
+    automatic: bool = False  # chosen by CREATE SYNOPSES, and replaced by the next one
+
+
+@dataclass(frozen=True)
+class Synopsis:
+    definition: Definition
+    versions: dict[TableName, Version]  # of every table it was built from
+    storage: str  # a table in Aqua's schema, named anew by each build
+    rows: int
+    layout: Any  # whatever else its kind needs, as JSON values
+
+
+@dataclass
+class Catalog:
+    synopses: dict[str, Synopsis] = field(default_factory=dict)
+    facts: dict[TableName, Facts] = field(default_factory=dict)
+
+    @property
+    def storage(self) -> set[str]:
+        """The tables in Aqua's schema that these records stand for."""
+        records: list[Synopsis | Facts] = [*self.synopses.values(), *self.facts.values()]
+        return {record.storage for record in records if record.storage}

@@ -1,0 +1,53 @@
+"""Establishing facts about a table by reading all of it."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.catalog.domains import build_domains
+from aqua.catalog.model import Facts, Range
+from aqua.catalog.survey import Survey
+from aqua.warehouse.base import Family, TableName, Version, Warehouse
+
+
+def profile(survey: Survey, table: TableName, version: Version) -> Facts:
+    """Call in the transaction in which the version was read."""
+    warehouse = survey.warehouse
+    ranges, never_null = extremes(warehouse, table)
+    keys = [key for key in survey.likely_keys(table) if is_unique(warehouse, table, key)]
+    storage, domains = build_domains(survey, table)
+    return Facts(table, version, ranges, never_null, keys, domains, storage)
+
+
+def extremes(warehouse: Warehouse, table: TableName) -> tuple[dict[str, Range], list[str]]:
+    """The range of each numeric or temporal column, and the columns that hold no NULL."""
+    fields = warehouse.fields(table)
+    outputs = [trees.count()]
+    for field in fields:
+        value = trees.column(field.name)
+        outputs.append(trees.count(value))
+        for end in (exp.Min(this=value.copy()), exp.Max(this=value.copy())):
+            if field.family.numeric:
+                outputs.append(trees.double(end))
+            elif field.family in (Family.DATE, Family.TIMESTAMP):
+                outputs.append(trees.double(trees.epoch(end)))
+            else:
+                outputs.append(exp.Null())
+    [(rows, *found)] = warehouse.query(trees.select(outputs, warehouse.table(table)))
+    ranges, never_null = {}, []
+    for position, field in enumerate(fields):
+        values, low, high = found[3 * position : 3 * position + 3]
+        if low is not None and high is not None:
+            ranges[field.name] = Range(low, high)
+        if values == rows:
+            never_null.append(field.name)
+    return ranges, never_null
+
+
+def is_unique(warehouse: Warehouse, table: TableName, key: Sequence[str]) -> bool:
+    """Whether an equality on these columns can match one row at most."""
+    columns = [trees.column(name) for name in key]
+    present = [trees.is_null(column).not_() for column in columns]
+    groups = trees.select(columns, warehouse.table(table), where=present, group_by=columns)
+    return warehouse.count(groups.having(trees.count() > 1)) == 0

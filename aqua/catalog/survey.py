@@ -1,0 +1,96 @@
+"""A quick look at tables before a build. It guides choices; no answer rests on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.catalog.model import SMALL_TABLE_ROWS
+from aqua.warehouse.base import SCHEMA, Family, Field, TableName, Warehouse
+
+_KEY_FAMILIES = {Family.INTEGER, Family.TEXT, Family.DATE, Family.LABEL}
+_LONGEST_KEY = 40
+
+
+@dataclass(frozen=True)
+class Impression:
+    """One column, as it looks in the glimpse."""
+
+    field: Field
+    values: int  # that are not NULL
+    distinct: int
+    width: float  # in characters; 0 for types of a fixed size
+
+    @property
+    def keylike(self) -> bool:
+        whole = self.field.family in _KEY_FAMILIES or self.field.type.endswith(",0)")
+        return whole and self.values > 0 and self.width <= _LONGEST_KEY
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """A table, or a random part of it as large as a small table."""
+
+    source: exp.Table
+    rows: int
+    columns: dict[str, Impression]
+
+    @property
+    def unique(self) -> list[str]:
+        return [
+            name
+            for name, seen in self.columns.items()
+            if seen.keylike and seen.distinct == seen.values > self.rows / 2
+        ]
+
+
+class Survey:
+    def __init__(self, warehouse: Warehouse) -> None:
+        self.warehouse = warehouse
+        self.tables = sorted(name for name in warehouse.tables() if name.schema.lower() != SCHEMA)
+        # Composite keys that looked unique when a join was inferred.
+        self.suspected_keys: dict[TableName, set[tuple[str, ...]]] = {}
+        self._rows: dict[TableName, int] = {}
+        self._glimpses: dict[TableName, Glimpse] = {}
+
+    def rows(self, table: TableName) -> int:
+        if table not in self._rows:
+            self._rows[table] = self.warehouse.count(self.warehouse.table(table))
+        return self._rows[table]
+
+    def glimpse(self, table: TableName) -> Glimpse:
+        if table not in self._glimpses:
+            self._glimpses[table] = self._look(table)
+        return self._glimpses[table]
+
+    def combinations(self, table: TableName, columns: Sequence[str]) -> int:
+        """How many different combinations of values the columns take in the glimpse."""
+        source = self.glimpse(table).source
+        return self.warehouse.count(trees.select(map(trees.column, columns), source, distinct=True))
+
+    def likely_keys(self, table: TableName) -> list[tuple[str, ...]]:
+        keys = {(name,) for name in self.glimpse(table).unique}
+        keys |= {*self.warehouse.declared_keys(table), *self.suspected_keys.get(table, ())}
+        return sorted(keys)
+
+    def _look(self, table: TableName) -> Glimpse:
+        source = self.warehouse.table(table)
+        if self.rows(table) > SMALL_TABLE_ROWS:
+            rate = SMALL_TABLE_ROWS / self.rows(table)
+            source = self.warehouse.scratch(self.warehouse.glimpse(table, rate))
+        fields = self.warehouse.fields(table)
+        outputs = [trees.count()]
+        for field in fields:
+            value = trees.column(field.name)
+            hashed = self.warehouse.hash([value])
+            width = exp.Avg(this=exp.Length(this=exp.cast(value, "TEXT")))
+            varying = field.family in (Family.TEXT, Family.OTHER)
+            distinct = trees.count_distinct(hashed if field.family is Family.OTHER else value)
+            outputs += [trees.count(value), distinct, width if varying else exp.Null()]
+        [(rows, *found)] = self.warehouse.query(trees.select(outputs, source))
+        columns = {
+            field.name: Impression(field, found[3 * i], found[3 * i + 1], found[3 * i + 2] or 0.0)
+            for i, field in enumerate(fields)
+        }
+        return Glimpse(source, rows, columns)

@@ -1,0 +1,51 @@
+"""The exceptions of PEP 249. A warehouse's error keeps its message and its place in this tree."""
+
+
+class Warning(Exception):  # noqa: N818 - PEP 249 fixes the name
+    """Something worth knowing that did not stop the statement."""
+
+
+class Error(Exception):
+    """The base of every error that Aqua raises."""
+
+
+class InterfaceError(Error):
+    """The client was misused, such as after it was closed."""
+
+
+class DatabaseError(Error):
+    """The statement failed."""
+
+
+class DataError(DatabaseError):
+    """A value was at fault, such as one that cannot be cast."""
+
+
+class OperationalError(DatabaseError):
+    """The warehouse or server could not be reached, or could not do the work."""
+
+
+class IntegrityError(DatabaseError):
+    """A constraint was violated."""
+
+
+class InternalError(DatabaseError):
+    """The warehouse failed in a way that it should not."""
+
+
+class ProgrammingError(DatabaseError):
+    """The statement or a setting is wrong."""
+
+
+class NotSupportedError(DatabaseError):
+    """The request is understood, and not offered here."""
+
+
+class ReadOnlyError(ProgrammingError):
+    """A read-only connection or server was asked to change something."""
+
+
+BY_NAME: dict[str, type[Error]] = {
+    kind.__name__: kind
+    for kind in (Error, DatabaseError, *DatabaseError.__subclasses__(), ReadOnlyError)
+}

@@ -1,0 +1,6 @@
+"""The kinds of synopsis. Each knows how it is built and what it can answer."""
+
+from aqua.kinds.base import Kind
+from aqua.kinds.sample import Uniform
+
+KINDS: dict[str, Kind] = {"uniform": Uniform()}

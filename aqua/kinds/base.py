@@ -1,0 +1,54 @@
+"""What a kind of synopsis provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from aqua.answer import Answer, Column
+from aqua.catalog.links import LinkFinder
+from aqua.catalog.model import Definition, Facts, Synopsis
+from aqua.catalog.survey import Survey
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.templates import Constants, Rendered
+from aqua.settings import Settings
+from aqua.warehouse.base import TableName, Warehouse
+
+
+class Design(ABC):
+    """A synopsis that has been worked out, and not yet built."""
+
+    definition: Definition
+    tables: list[TableName]  # all that it would read
+
+    @abstractmethod
+    def bytes_per_row(self, warehouse: Warehouse) -> float: ...
+
+    @abstractmethod
+    def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
+        """Called in the transaction in which the facts were established."""
+
+
+class Result(NamedTuple):
+    answer: Answer
+    query: Rendered  # what the warehouse ran
+    detail: str  # how much of the synopsis it read
+
+
+class Plan(ABC):
+    """One way to answer a template. Connections may share it, and use it at the same time."""
+
+    cost: tuple[float, ...]  # plans are tried from the least upwards
+
+    @abstractmethod
+    def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
+        """Raises Decline if these constants and settings cannot be served."""
+
+
+class Kind(ABC):
+    @abstractmethod
+    def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
+        """Raises ProgrammingError for options that make no sense."""
+
+    @abstractmethod
+    def plan(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> Plan:
+        """Raises Decline if the synopsis cannot answer the block, whose result has `columns`."""

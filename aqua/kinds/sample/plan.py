@@ -1,0 +1,188 @@
+"""Answering from the smallest level of a sample that meets the target."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from aqua.answer import Answer, Column
+from aqua.catalog.model import Synopsis
+from aqua.kinds.base import Plan, Result
+from aqua.kinds.sample.layout import Layout
+from aqua.kinds.sample.memory import MEMORY
+from aqua.kinds.sample.moments import Moments
+from aqua.kinds.sample.source import Source
+from aqua.rewriter.block import has_aggregate
+from aqua.rewriter.cells import Cells
+from aqua.rewriter.costs import scan_seconds, seconds_per_row
+from aqua.rewriter.decline import Decline, unsupported
+from aqua.rewriter.groups import GroupProof
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.templates import Constants
+from aqua.settings import Settings
+from aqua.warehouse.base import Warehouse
+from synopses.estimates import multipliers, rows_for_count
+from synopses.levels import LEVELS_PER_HALVING, Levels
+
+# A smaller level would be no faster, and would say less about the size that is needed.
+_FEWEST_ROWS = 16_000
+# With fewer rows than this in a group, a forecast is itself worth checking on a modest level.
+_ENOUGH_TO_FORECAST = 50
+# A sampled row costs more than a table's: its squares are summed too, and fewer threads share it.
+_SAMPLE_SLOWDOWN = 2.5
+_OWN_SECONDS = 3e-4
+
+
+class _Attempt(NamedTuple):
+    result: Result | None
+    needed: int  # the smallest level foreseen to meet the target; negative if none is that large
+    rows_seen: int  # in the smallest group
+    shortfall: str = ""
+
+
+class SamplePlan(Plan):
+    def __init__(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> None:
+        block, layout = known.block, Layout.from_json(synopsis.layout)
+        if block.having:
+            raise unsupported("a query with HAVING")
+        self._synopsis, self._columns, self._block = synopsis, columns, block
+        self._ranked = any(map(has_aggregate, block.order))
+        self._cells = Cells(known, columns)
+        source, root = _source(synopsis, layout, known)
+        self._proof = GroupProof(known)
+        self._moments = Moments(known, source, self._cells, columns)
+
+        self._levels = Levels(layout.rate)
+        self._first = max(self._levels.reaching(0.9), 0) + (layout.rate > 0.9)
+        fewest = _FEWEST_ROWS / max(known.rows(root), 1)
+        self._last = max(self._levels.reaching(fewest), self._first)
+
+        statement = known.warehouse.costs.statement
+        whole = known.rows(root) * seconds_per_row(known, joins=len(block.tables) - 1)
+        others = [alias for alias in block.tables if alias != root]
+        self._exact_seconds = statement + whole + scan_seconds(known, others)
+        self._fixed_seconds = statement + _OWN_SECONDS + scan_seconds(known, source.joined_back)
+        per_row = seconds_per_row(known, joins=len(source.joined_back), sampled=True)
+        self._full_rate_seconds = _SAMPLE_SLOWDOWN * known.rows(root) * per_row
+        self.cost = (self._fixed_seconds, synopsis.rows)
+
+    def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
+        largest = self._largest_worthwhile(settings.min_gain)
+        target = (self._synopsis.storage, settings.error, settings.confidence, largest)
+        template = hash((target, constants.shape))
+        statement = hash((template, constants.identity(constants.names)))
+        recalled = MEMORY.outcome(statement)
+        if isinstance(recalled, str):
+            raise Decline(recalled)
+
+        level = self._first_level(template, largest) if recalled is None else recalled
+        while True:
+            with np.errstate(all="ignore"):
+                attempt = self._attempt(warehouse, constants, settings, level)
+            following = None if attempt.result else self._next_level(level, attempt, largest)
+            if following is None:
+                break
+            level = following
+
+        reason = attempt.shortfall
+        if largest > self._first and attempt.needed >= self._first and not attempt.result:
+            reason = f"an estimate would not be {settings.min_gain:g} times faster (aqua.min_gain)"
+        if recalled is None:
+            MEMORY.record(template, attempt.needed, statement, level if attempt.result else reason)
+        if attempt.result is None:
+            raise Decline(reason)
+        return attempt.result
+
+    def _largest_worthwhile(self, min_gain: float) -> int:
+        if min_gain == 0:
+            return self._first
+        spare = self._exact_seconds / min_gain - self._fixed_seconds
+        level = self._levels.reaching(spare / self._full_rate_seconds) if spare > 0 else math.inf
+        if level > self._last:
+            raise Decline(f"an estimate would not be {min_gain:g} times faster (aqua.min_gain)")
+        return max(int(level), self._first)
+
+    def _first_level(self, template: int, largest: int) -> int:
+        usual = MEMORY.usual_need(template)
+        if usual is None or usual < largest:
+            return self._last
+        return min(max(usual - 1, largest), self._last)  # a level to spare saves second attempts
+
+    def _next_level(self, level: int, attempt: _Attempt, largest: int) -> int | None:
+        """Go straight to the size foreseen. Give up unless even a hopeful reading fits."""
+        doubt = 1 + 3 / math.sqrt(attempt.rows_seen) if attempt.rows_seen else 1
+        if level <= largest or attempt.needed + _steps(doubt) < largest:
+            return None
+        following = min(attempt.needed - 1, level - 1)
+        if following < largest and 0 < attempt.rows_seen < _ENOUGH_TO_FORECAST:
+            following = level - _steps(2 * _ENOUGH_TO_FORECAST / attempt.rows_seen)
+        return max(following, largest)
+
+    def _attempt(
+        self, warehouse: Warehouse, constants: Constants, settings: Settings, level: int
+    ) -> _Attempt:
+        name, weight = self._synopsis.definition.name, 1 / self._levels.rate(level)
+        query = self._moments.render(constants, level, weight)
+        rows = warehouse.fetch(*query)
+        if not self._moments.rows_seen(rows):
+            return _Attempt(None, self._for_unseen(level, settings), 0, f"too few rows of {name} pass the filters")
+
+        groups, offset, limit = len(rows), self._block.offset, self._block.limit
+        rows = rows[offset : None if limit is None else offset + limit]
+        if not rows or (self._ranked and len(rows) < groups):
+            raise unsupported("a LIMIT that cuts off groups ranked by an aggregate, or every group,")
+        frame = self._moments.frame(rows, weight, settings.confidence)
+        foreseen = range(self._levels.reaching(1.0) + 1, self._last + 1)
+        errors = self._cells.errors(frame, self._levels.noise_scales(level, foreseen))
+        passing = np.flatnonzero(errors <= settings.error)
+        needed = foreseen[passing[-1]] if len(passing) else foreseen.start - _steps(1e6)
+        seen = self._moments.rows_seen(rows)
+
+        finished = self._cells.finish(rows, frame, settings.error)
+        if finished is None:
+            best = errors[foreseen.index(self._first)]
+            reach = f"about {best:.1%}" if best < 1 else "no useful bound"
+            shortfall = f"{name} is too small for the {100 * settings.error:g}% target: it would give {reach}"
+            attempt = _Attempt(None, min(needed, level - 1), seen, shortfall)
+            if needed < self._first:
+                return attempt
+        if self._proof.most(groups, warehouse, constants) > groups:
+            shortfall = f"a group that could exist is not in {name}"
+            return _Attempt(None, min(needed, self._for_unseen(level, settings)), 0, shortfall)
+        if finished is None:
+            return attempt
+        answer = Answer(
+            self._columns,
+            iter(finished[0]),
+            bounds=finished[1],
+            exact=False,
+            confidence=settings.confidence,
+            synopses=[name],
+        )
+        return _Attempt(Result(answer, query, f"1 in {weight:,.1f} rows"), needed, seen)
+
+    def _for_unseen(self, level: int, settings: Settings) -> int:
+        """The level at which a group that did not show here could, at best, meet the target."""
+        unseen = multipliers(settings.confidence)[1]
+        counted = rows_for_count(settings.error, settings.confidence)
+        wanted = counted if self._cells.has_total else unseen / settings.error
+        return level - max(_steps(wanted / unseen), LEVELS_PER_HALVING)
+
+
+def _steps(factor: float) -> int:
+    """How many levels apart two samples are, when one is so many times the other."""
+    return round(LEVELS_PER_HALVING * math.log2(factor))
+
+
+def _source(synopsis: Synopsis, layout: Layout, known: Knowledge) -> tuple[Source, str]:
+    """The sample in the place of the first use of its table from which every join is to one."""
+    *others, last = (a for a, t in known.block.tables.items() if t == synopsis.definition.table)
+    for root in others:
+        try:
+            return Source(synopsis, layout, known, root), root
+        except Decline:
+            continue
+    return Source(synopsis, layout, known, last), last

@@ -1,0 +1,147 @@
+"""Intervals for the cells of a result, in the columns' own types, held against the target."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from aqua import trees
+from aqua.answer import Bounds, Column, Row
+from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate
+from aqua.rewriter.decline import unsupported
+from aqua.rewriter.formulas import Formula, Formulas, Frame, reads_bounds, rounded
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.ranges import decimal_places, is_numeric
+from synopses.intervals import Array, Interval
+
+# Rounding can shrink an interval to a point, which would claim that the cell is known exactly.
+# The claim stands only if it survives an interval three times as wide.
+_CERTAIN = 3.0**2
+
+
+@dataclass(frozen=True)
+class _Cell:
+    formula: Formula
+    position: int | None = None  # in the result; None if only its bounds are shown
+    typed: Callable[[float], Any] = float
+
+
+class Cells:
+    """The estimated columns of a block."""
+
+    def __init__(self, known: Knowledge, columns: Sequence[Column]) -> None:
+        block = known.block
+        self.formulas = Formulas(known)
+        self._width = len(columns)
+        self._estimates: list[_Cell] = []
+        self._from_bounds: list[_Cell] = []  # columns computed from lower_bound and upper_bound
+        kinds: dict[exp.Expr, exp.DataType] = {}
+        shown: dict[exp.Expr, int] = {}
+        for position, (tree, column) in enumerate(zip(block.outputs, columns, strict=True)):
+            if not has_aggregate(tree):
+                continue
+            tree = trees.bare(tree)
+            kind = exp.DataType.build(column.type, dialect=known.warehouse.dialect, udt=True)
+            cell = self._cell(tree, kind, position)
+            if not cell.formula.reads_bounds:
+                shown[tree] = len(self._estimates)
+            elif function_name(tree) in BOUND_FUNCTIONS:
+                kinds[trees.bare(tree.expressions[0])] = kind
+            (self._from_bounds if cell.formula.reads_bounds else self._estimates).append(cell)
+
+        for tree in self.formulas.bounded:
+            if tree not in shown:
+                shown[tree] = len(self._estimates)
+                self._estimates.append(self._cell(tree, kinds.get(tree, _DOUBLE), None))
+        self._bounded = [shown[tree] for tree in self.formulas.bounded]
+        for item in block.order:
+            if reads_bounds(item):
+                raise unsupported("ORDER BY a bound")
+            if has_aggregate(item):
+                self.formulas.compile(item.this)
+        # Only a total needs as many rows as a count does; an average may do with far fewer.
+        self.has_total = any(len(cell.formula.totals) == 1 for cell in self._estimates)
+        if not self._estimates:
+            raise unsupported("a grouping that shows no aggregate")
+
+    @property
+    def related_totals(self) -> list[set[int]]:
+        """The sets of totals whose covariances are needed."""
+        return [cell.formula.totals for cell in (*self._estimates, *self._from_bounds)]
+
+    def errors(self, frame: Frame, scales: Array) -> Array:
+        """The worst relative error if the noise were multiplied by each scale. NaN if unbounded."""
+        scaled = _scaled(frame, np.append(scales, 0.0)[:, np.newaxis])
+        worst = np.zeros(len(scales))
+        for cell in self._estimates:
+            ends = cell.formula.interval(scaled)
+            low, high = np.asarray(ends.low), np.asarray(ends.high)
+            errors = _relative_error(low[-1], Interval(low[:-1], high[:-1]))
+            worst = np.maximum(worst, errors.max(axis=1))
+        return worst
+
+    def finish(self, rows: list[Row], frame: Frame, error: float) -> tuple[list[Row], list[Bounds]] | None:
+        """The rows as the user sees them, and their bounds. None if any misses the target."""
+        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))[: self._width]
+        bounds: list[Sequence[Any]] = [[None] * len(rows)] * self._width
+        intervals = []
+        for cell in self._estimates:
+            ends = _interval(cell.formula, frame)
+            shown = _point(cell, frame) if cell.position is None else columns[cell.position]
+            values = np.array(shown, dtype=float)
+            if not (_relative_error(values, ends) <= error).all():
+                return None
+            intervals.append(ends)
+            if cell.position is not None:
+                lows, highs = (map(cell.typed, np.asarray(end).tolist()) for end in (ends.low, ends.high))
+                bounds[cell.position] = list(zip(map(min, lows, shown), map(max, highs, shown), strict=True))
+
+        frame = replace(frame, bounds=[intervals[index] for index in self._bounded])
+        for cell in self._from_bounds:
+            values = _point(cell, frame)
+            if cell.position is None or not np.isfinite(values).all():
+                return None
+            columns[cell.position] = list(map(cell.typed, values.tolist()))
+        return list(zip(*columns, strict=True)), list(zip(*bounds, strict=True))
+
+    def _cell(self, tree: exp.Expr, kind: exp.DataType, position: int | None) -> _Cell:
+        formula = self.formulas.compile(tree)
+        if not is_numeric(kind):
+            raise unsupported(f"an aggregate of type {kind.sql()}")
+        places = decimal_places(kind)
+        formula.evaluate = rounded(formula.evaluate, places)
+        if places is None:
+            return _Cell(formula, position)
+        if kind.is_type(*exp.DataType.INTEGER_TYPES):
+            return _Cell(formula, position, round)
+        return _Cell(formula, position, lambda value: Decimal(f"{value:.{places}f}"))
+
+
+_DOUBLE = exp.DataType.build("DOUBLE")
+
+
+def _scaled(frame: Frame, scale: Array | float) -> Frame:
+    return replace(frame, noise=replace(frame.noise, scale=scale))
+
+
+def _point(cell: _Cell, frame: Frame) -> Array:
+    return np.asarray(cell.formula.interval(_scaled(frame, 0.0)).low)
+
+
+def _interval(formula: Formula, frame: Frame) -> Interval:
+    ends = formula.interval(frame)
+    collapsed = np.equal(ends.low, ends.high)
+    if not collapsed.any():
+        return ends
+    wide = formula.interval(_scaled(frame, _CERTAIN))
+    return Interval(np.where(collapsed, wide.low, ends.low), np.where(collapsed, wide.high, ends.high))
+
+
+def _relative_error(value: Array, ends: Interval) -> Array:
+    distance = np.maximum(ends.high - value, value - ends.low)
+    return np.where(distance == 0, 0.0, distance / np.abs(value))

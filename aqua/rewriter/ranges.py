@@ -1,0 +1,173 @@
+"""The values that an expression can take on any row, from the ranges of its columns."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import add, mul, sub, truediv
+
+import numpy as np
+from sqlglot import exp
+
+from aqua.rewriter.block import as_ref, function_name
+from aqua.rewriter.knowledge import Knowledge
+from aqua.warehouse.base import Family
+from synopses.intervals import UNBOUNDED, ZERO, Interval, Values
+
+ARITHMETIC = {exp.Add: add, exp.Sub: sub, exp.Mul: mul, exp.Div: truediv}
+MONOTONE: dict[type[exp.Expr], Callable[[Values], Values]] = {
+    exp.Sqrt: np.sqrt,
+    exp.Ln: np.log,
+    exp.Exp: np.exp,
+    exp.Floor: np.floor,
+    exp.Ceil: np.ceil,
+    exp.Sign: np.sign,
+}
+
+_TRUTH = Interval(0.0, 1.0)
+_PARTS = {"second": 60, "minute": 59, "hour": 24, "day": 31, "week": 53, "month": 12, "quarter": 4}
+_PARTS |= {"dow": 6, "day_of_week": 6, "isodow": 7, "doy": 366, "day_of_year": 366}
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+
+
+def decimal_places(kind: exp.DataType) -> int | None:
+    """The places that a cast to a numeric type rounds to; None for floating point."""
+    if kind.is_type(*exp.DataType.FLOAT_TYPES):
+        return None
+    if kind.is_type(*exp.DataType.INTEGER_TYPES):
+        return 0
+    sizes = [int(size.name) for size in kind.expressions]
+    return sizes[1] if len(sizes) > 1 else 0 if sizes else 3
+
+
+def is_numeric(kind: exp.DataType) -> bool:
+    return kind.is_type(*exp.DataType.NUMERIC_TYPES) and not kind.is_type(exp.DType.BIT)
+
+
+def value_range(node: exp.Expr, known: Knowledge) -> Interval:
+    """Holds every value but NULL. Unbounded for whatever is not understood, or not a number."""
+    with np.errstate(all="ignore"):
+        return _range(node, known)
+
+
+def never_null(node: exp.Expr, known: Knowledge) -> bool:
+    if isinstance(node, exp.Column):
+        return known.never_null((node.table, node.name))
+    if isinstance(node, exp.Coalesce):
+        return any(never_null(part, known) for part in node.iter_expressions())
+    if isinstance(node, exp.Case | exp.If):
+        return all(never_null(branch, known) for branch in _branches(node))
+    if type(node) is exp.Cast:
+        return never_null(node.this, known)
+    if isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Paren | exp.Abs):
+        return all(never_null(part, known) for part in node.iter_expressions())
+    return isinstance(node, exp.Literal | exp.Boolean)
+
+
+def _range(node: exp.Expr, known: Knowledge) -> Interval:
+    def of(part: exp.Expr) -> Interval:
+        return _range(part, known)
+
+    def any_of(parts: list[exp.Expr]) -> Interval:
+        ranges = [of(part) for part in parts if not isinstance(part, exp.Null)]
+        return reduce(Interval.hull, ranges) if ranges else ZERO
+
+    if (days := _time_difference(node, known)) is not None:
+        return days
+    if type(node) in ARITHMETIC:
+        result: Interval = ARITHMETIC[type(node)](of(node.this), of(node.expression))
+        return result
+    if type(node) in MONOTONE:
+        return of(node.this).through(MONOTONE[type(node)])
+    match node:
+        case exp.Column():
+            return _column(node, known)
+        case exp.Literal(is_string=False):
+            return Interval.point(float(node.name))
+        case exp.Paren() | exp.Nullif():
+            return of(node.this)
+        case exp.Neg():
+            return -of(node.this)
+        case exp.Abs():
+            return abs(of(node.this))
+        case exp.Case() | exp.If():
+            return any_of(_branches(node))
+        case exp.Coalesce() | exp.Greatest() | exp.Least():
+            return _choice(node, [of(part) for part in node.iter_expressions()], known)
+        case exp.Predicate() | exp.Connector() | exp.Not() | exp.Boolean():
+            return _TRUTH
+        case exp.Cast() if node.to.is_type(exp.DType.BOOLEAN):
+            return _TRUTH
+        case exp.Cast() if is_numeric(node.to):
+            return _rounded(of(node.this), decimal_places(node.to))
+        case exp.Round() if (places := node.args.get("decimals")) is None or places.is_int:
+            return _rounded(of(node.this), int(places.to_py()) if places else 0)
+        case exp.IntDiv():
+            return _rounded(of(node.this) / of(node.expression), 0)
+        case exp.Mod():
+            dividend, most = of(node.this), of(node.expression).magnitude
+            return Interval(0.0 if dividend.low >= 0 else -most, most)
+        case exp.Pow() if node.expression.is_int and 0 < node.expression.to_py() < 10:
+            return reduce(mul, [of(node.this)] * int(node.expression.to_py()))
+    return _date_part(node, known)
+
+
+def _column(node: exp.Column, known: Knowledge) -> Interval:
+    ref = (node.table, node.name)
+    field = known.field(ref)
+    if field.type == "BOOLEAN":
+        return _TRUTH
+    ends = known.range(ref) if field.family.numeric else None
+    return Interval(*ends) if ends else UNBOUNDED
+
+
+def _branches(node: exp.Expr) -> list[exp.Expr]:
+    if isinstance(node, exp.If):
+        return [node.args["true"], node.args.get("false") or exp.Null()]
+    return [*(arm.args["true"] for arm in node.args["ifs"]), node.args.get("default") or exp.Null()]
+
+
+def _choice(node: exp.Expr, ranges: list[Interval], known: Knowledge) -> Interval:
+    """One of the arguments. LEAST and GREATEST skip NULLs, so only others can cap the result."""
+    whole = reduce(Interval.hull, ranges)
+    pairs = zip(node.iter_expressions(), ranges, strict=True)
+    caps = [ends for part, ends in pairs if ends.bounded and never_null(part, known)]
+    if caps and isinstance(node, exp.Least):
+        return Interval(whole.low, min(float(ends.high) for ends in caps))
+    if caps and isinstance(node, exp.Greatest):
+        return Interval(max(float(ends.low) for ends in caps), whole.high)
+    return whole
+
+
+def _rounded(ends: Interval, places: int | None) -> Interval:
+    if places is None:
+        return ends
+    step = np.power(10.0, -places)
+    return Interval(np.floor(ends.low / step) * step, np.ceil(ends.high / step) * step)
+
+
+def _instants(node: exp.Expr, known: Knowledge, *families: Family) -> Interval | None:
+    ref = as_ref(node)
+    ends = known.range(ref) if ref and known.field(ref).family in families else None
+    return Interval(*ends) if ends else None
+
+
+def _time_difference(node: exp.Expr, known: Knowledge) -> Interval | None:
+    if isinstance(node, exp.Sub):
+        unit, families = _SECONDS["day"], [Family.DATE]
+    elif isinstance(node, exp.DateDiff) and node.text("unit").lower() in _SECONDS:
+        unit, families = _SECONDS[node.text("unit").lower()], [Family.DATE, Family.TIMESTAMP]
+    else:
+        return None
+    end, start = (_instants(part, known, *families) for part in (node.this, node.expression))
+    if end is None or start is None:
+        return None
+    slack = 1.0 if Family.TIMESTAMP in families else 0.0  # boundaries crossed, in any time zone
+    return (end - start).scaled(1 / unit) + Interval(-slack, slack)
+
+
+def _date_part(node: exp.Expr, known: Knowledge) -> Interval:
+    extracted = isinstance(node, exp.Extract)
+    most = _PARTS.get(node.name.lower() if extracted else function_name(node) or "")
+    moment = node.expression if extracted else node.this
+    if most and isinstance(moment, exp.Expr) and _instants(moment, known, Family.DATE, Family.TIMESTAMP):
+        return Interval(0.0, float(most))
+    return UNBOUNDED

@@ -1,0 +1,183 @@
+"""Queries that differ only in the constants of their filters share one template, and one plan.
+
+    SELECT sum(x) FROM t WHERE day >= '2026-01-01' AND y < ?
+    SELECT sum(x) FROM t WHERE day >= <slot>       AND y < <slot>
+
+A constant anywhere else may shape the plan or a column's name, so it stays part of the template.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Hashable, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from sqlglot import Dialect, TokenType, exp
+from sqlglot.errors import ParseError
+from sqlglot.tokens import Token
+
+from aqua import trees
+from aqua.answer import Parameters
+from aqua.rewriter.decline import Decline, unsupported
+from aqua.statements.model import Query
+
+_MARK = "\0"  # no statement with this character is planned, so it can set slots off in SQL
+_STRING, _NUMBER = TokenType.STRING, TokenType.NUMBER
+
+# Neither the parser nor the generator looks at the value of a literal under these.
+_TRANSPARENT = (
+    *(exp.And, exp.Or, exp.Not, exp.Paren, exp.In, exp.Between, exp.Like, exp.ILike),
+    *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE),
+    *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Neg, exp.Cast, exp.Interval),
+)
+
+
+def slot(name: str, *, kind: type | None = None) -> exp.Expr:
+    """A place in a tree for a value that arrives later. `kind` is its Python type, if known."""
+    node = exp.Var(this=f"{_MARK}{name}{_MARK}")
+    node.meta["kind"] = kind
+    return node
+
+
+def constant_kind(node: exp.Expr) -> type | None:
+    """`str` or `int` for a literal or slot that is one."""
+    if isinstance(node, exp.Literal):
+        return str if node.is_string else int if node.name.isdigit() else None
+    return node.meta.get("kind") if isinstance(node, exp.Var) else None
+
+
+class Constants:
+    """One statement's literals and parameters, named "#position" and "$name", and its shape."""
+
+    def __init__(self, query: Query, parameters: Parameters, dialect: Dialect) -> None:
+        self.query = query
+        self.parameters = parameters
+        self._dialect = dialect
+        self._literals: dict[str, Token] = {}
+        shape: list[Hashable] = []
+        start, previous = 0, None
+        for token in query.tokens:
+            kind = token.token_type
+            if (kind is _STRING or kind is _NUMBER) and previous is not TokenType.PARAMETER:
+                self._literals[f"#{len(self._literals)}"] = token
+                shape += query.sql[start : token.start], kind is _STRING, token.text.isdigit()
+                start = token.end + 1
+            previous = kind
+        given = parameters if isinstance(parameters, dict) else dict(enumerate(parameters or (), 1))
+        self._values = {f"${name}".lower(): value for name, value in given.items()}
+        shape += query.sql[start:], *((name, type(value)) for name, value in self._values.items())
+        self.shape: Hashable = tuple(shape)
+
+    def identity(self, names: tuple[str, ...]) -> Hashable:
+        """Equal when the named constants are."""
+        return tuple(
+            self._literals[name].text if name[0] == "#" else repr(self._values[name])
+            for name in names
+        )
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self._literals, *self._values)
+
+    def fill(self, name: str, parameters: dict[str, Any]) -> str:
+        """The SQL for a slot. A parameter stays a parameter, and is added to those given."""
+        if name[0] == "$":
+            key = f"p{name[1:]}"
+            parameters[key] = self._values[name]
+            return self._dialect.generate(exp.Placeholder(this=key), copy=False)
+        token = self._literals[name]
+        literal = exp.Literal(this=token.text, is_string=token.token_type is _STRING)
+        return self._dialect.generate(literal, copy=False)
+
+    def parse(self) -> tuple[exp.Expr, tuple[str, ...]]:
+        """The tree with slots in its filters, and the names of the constants that stay fixed."""
+        if _MARK in self.query.sql:
+            raise unsupported("a statement with a NUL character")
+        try:
+            [tree] = self._dialect.parser().parse(_numbered(self.query.tokens), self.query.sql)
+        except (ParseError, ValueError):
+            raise Decline("Aqua cannot parse this statement") from None
+        assert tree is not None
+        by_start = {token.start: name for name, token in self._literals.items()}
+        slots, fixed = set(), set()
+        for node in list(tree.find_all(exp.Literal, exp.Placeholder)):
+            if isinstance(node, exp.Placeholder):
+                name = f"${node.name}".lower()
+                if name not in self._values:
+                    raise Decline("a parameter has no value")
+                if _filter_above(node):
+                    slots.add(name)
+                    node.replace(slot(name, kind=type(self._values[name])))
+                else:
+                    fixed.add(name)
+                    node.replace(_as_literal(node, self._values[name]))
+            elif (name := by_start.get(node.meta.get("start", -1), "")) and _is_plain(node):
+                if node.name == self._literals[name].text:
+                    slots.add(name)
+                    node.replace(slot(name, kind=constant_kind(node)))
+        return tree, tuple(name for name in self.names if name in fixed or name not in slots)
+
+
+class Rendered(NamedTuple):
+    sql: str
+    parameters: dict[str, Any]
+
+
+class Text:
+    """SQL generated once from a tree with slots, to be filled in for each statement."""
+
+    def __init__(self, sql: str) -> None:
+        self._pieces = sql.split(_MARK)
+        self.constants = tuple(name for name in self._pieces[1::2] if name[0] in "#$")
+
+    def render(self, constants: Constants, own: Mapping[str, str] | None = None) -> Rendered:
+        """`own` has the SQL for slots that a plan made itself."""
+        pieces, own, parameters = self._pieces.copy(), own or {}, dict[str, Any]()
+        pieces[1::2] = (own.get(name) or constants.fill(name, parameters) for name in pieces[1::2])
+        return Rendered("".join(pieces), parameters)
+
+
+def _numbered(tokens: list[Token]) -> list[Token]:
+    """Each ? as $1, $2 and so on, since a tree does not keep the order of the text."""
+    numbered, count = [], 0
+    for token in tokens:
+        if token.token_type is TokenType.PLACEHOLDER:
+            count += 1
+            numbered += [Token(TokenType.PARAMETER, "$"), Token.number(count)]
+        else:
+            numbered.append(token)
+    return numbered
+
+
+def _filter_above(node: exp.Expr) -> exp.Expr | None:
+    """The WHERE clause or join condition that the node is in, if any."""
+    while node.parent is not None and not isinstance(node, exp.Query):
+        if node.arg_key == "where" or (node.arg_key == "on" and isinstance(node.parent, exp.Join)):
+            return node
+        node = node.parent
+    return None
+
+
+def _is_plain(literal: exp.Expr) -> bool:
+    top, node = _filter_above(literal), literal.parent
+    if top is None or node is None or (isinstance(node, exp.Interval) and not literal.name.isdigit()):
+        return False
+    while node is not top and isinstance(node, _TRANSPARENT):
+        node = node.parent
+    return node is top and isinstance(top, (exp.Where, *_TRANSPARENT))
+
+
+def _as_literal(placeholder: exp.Expr, value: Any) -> exp.Expr:
+    if isinstance(placeholder.parent, exp.Group | exp.Ordered):
+        raise unsupported("a parameter as a grouping or sorting key")
+    if isinstance(value, float | Decimal) and not abs(float(value)) < float("inf"):
+        raise unsupported("a parameter that is not finite")
+    if isinstance(value, float):
+        return trees.enclosed(-trees.real(-value) if value < 0 else trees.real(value))
+    if isinstance(value, Decimal):
+        return trees.enclosed(exp.Literal.number(f"{value:f}"))
+    plain = type(value) in (bool, int, str, datetime.date, type(None))
+    if not plain or _MARK in str(value):
+        raise unsupported(f"a {type(value).__name__} parameter outside a filter")
+    return trees.enclosed(exp.convert(value))

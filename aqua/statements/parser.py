@@ -1,0 +1,147 @@
+"""Splitting text into statements, and telling Aqua's own from the warehouse's.
+
+This works on tokens alone. Whatever is not Aqua's goes on as the text that the user wrote.
+"""
+
+from typing import Any
+
+from sqlglot import Dialect, TokenType
+from sqlglot.errors import TokenError
+from sqlglot.tokens import Token
+
+from aqua.errors import NotSupportedError, ProgrammingError
+from aqua.statements.effects import effect_of, writes_within
+from aqua.statements.model import (DEFAULT_BUDGET, Budget, Command, CreateSynopses, CreateSynopsis, DropSynopses, DropSynopsis, Explain, Query, RefreshSynopses, Set, ShowSynopses, Statement)
+from aqua.statements.words import Words, word_of
+from aqua.warehouse.base import Effect
+
+_QUERY_WORDS = {"SELECT", "WITH", "FROM", "(", "VALUES", "TABLE", "PIVOT", "UNPIVOT"}
+_QUERY_WORDS |= {"SHOW", "DESCRIBE", "DESC", "SUMMARIZE"}
+
+
+def parse(sql: str, dialect: Dialect) -> list[Statement]:
+    try:
+        tokens = dialect.tokenize(sql)
+    except TokenError:
+        return [Command(sql, Effect(anything=True))]  # the warehouse will say what is wrong
+    ends = [i for i, token in enumerate(tokens) if token.token_type is TokenType.SEMICOLON]
+    if not ends:
+        return [_statement(sql, tokens, dialect)] if tokens else []
+    if ends == [len(tokens) - 1] != [0]:
+        return [_statement(sql[: tokens[-1].start], tokens[:-1], dialect)]
+    starts = [0, *(tokens[i].end + 1 for i in ends)]
+    stops = [*(tokens[i].start for i in ends), len(sql)]
+    return [one for a, b in zip(starts, stops, strict=True) for one in parse(sql[a:b], dialect)]
+
+
+def parse_budget(text: str, dialect: Dialect) -> Budget:
+    try:
+        words = Words(dialect.tokenize(text), "a budget such as 10% or 500 MB")
+    except TokenError:
+        raise ProgrammingError(f"{text} is not a budget such as 10% or 500 MB") from None
+    budget = words.budget()
+    words.finish()
+    return budget
+
+
+def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
+    first = word_of(tokens[0])
+    if first == "EXPLAIN":
+        return _explain(sql, sql[tokens[0].end + 1 :], dialect)
+    if own := _own_statement(tokens):
+        return own
+    sql, tokens, settings = _without_target(sql, tokens)
+    if writes_within(tokens):
+        return Command(sql, Effect(anything=True))
+    if first in _QUERY_WORDS:
+        return Query(sql, tokens, settings)
+    return Command(sql, effect_of(tokens))
+
+
+def _explain(sql: str, rest: str, dialect: Dialect) -> Statement:
+    tokens = dialect.tokenize(rest)
+    options = [word_of(token) for token in tokens[:2]]
+    if options[:1] == ["ANALYZE"]:
+        inner = parse(rest[tokens[0].end + 1 :], dialect)
+        if inner and isinstance(inner[0], Query):
+            return Query(sql, [])
+    elif options[-1:] not in (["FORMAT"], ["ANALYZE"]):
+        inner = parse(rest, dialect)
+        if inner and isinstance(inner[0], Query):
+            return Explain(inner[0])
+    return Command(sql, Effect(anything=True))
+
+
+def _own_statement(tokens: list[Token]) -> Statement | None:
+    words = Words(tokens, "")
+    statement: Statement
+    if words.take("CREATE", "SYNOPSES"):
+        words.form = "CREATE SYNOPSES [ON table, ...] [BUDGET 10% | BUDGET 500 MB]"
+        tables = words.tables()
+        statement = CreateSynopses(tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET)
+    elif words.take("CREATE", "SYNOPSIS"):
+        words.form = "CREATE SYNOPSIS name ON table USING uniform [WITH (rate = 0.01)]"
+        statement = _create_synopsis(words)
+    elif words.take("SHOW", "SYNOPSES"):
+        words.form, statement = "SHOW SYNOPSES", ShowSynopses()
+    elif words.take("REFRESH", "SYNOPSES"):
+        words.form = "REFRESH SYNOPSES [ON table, ...]"
+        statement = RefreshSynopses(words.tables())
+    elif words.take("DROP", "SYNOPSES"):
+        words.form = "DROP SYNOPSES [ON table, ...]"
+        statement = DropSynopses(words.tables())
+    elif words.take("DROP", "SYNOPSIS"):
+        words.form = "DROP SYNOPSIS [IF EXISTS] name"
+        if_exists = words.take("IF", "EXISTS")
+        statement = DropSynopsis(words.name(), if_exists)
+    elif words.take("SET", "AQUA", "."):
+        words.form = "SET aqua.setting = value"
+        name = words.name().name.lower()
+        words.require(words.take("=") or words.take("TO"))
+        statement = Set(name, None if words.take("DEFAULT") else words.value())
+    elif words.take("RESET", "AQUA", "."):
+        words.form = "RESET aqua.setting"
+        statement = Set(words.name().name.lower(), None)
+    else:
+        return None
+    words.finish()
+    return statement
+
+
+def _create_synopsis(words: Words) -> CreateSynopsis:
+    name = words.name()
+    if words.take("AS"):
+        raise NotSupportedError("rollups are not offered; the kinds of synopsis are: uniform")
+    words.require(words.take("ON"))
+    table = words.table()
+    words.require(words.take("USING"))
+    kind = words.name().name.lower()
+    if words.take("("):
+        raise NotSupportedError(f"{kind}(...) is not offered; the kinds of synopsis are: uniform")
+    options: dict[str, float] = {}
+    if words.take("WITH", "("):
+        while not options or words.take(","):
+            option = words.name().name.lower()
+            words.require(words.take("="))
+            options[option] = words.number()
+        words.require(words.take(")"))
+    return CreateSynopsis(name, table, kind, options)
+
+
+def _without_target(sql: str, tokens: list[Token]) -> tuple[str, list[Token], dict[str, Any]]:
+    """Split off a closing ERROR WITHIN clause."""
+    tail = [word_of(token) for token in tokens[-12:]]
+    if tail[-3:-2] == ["WITHIN"] and tail[-1] in ("MILLISECONDS", "SECONDS"):
+        raise NotSupportedError("time limits are not offered; give a target with ERROR WITHIN")
+    for offset in range(len(tail) - 1):
+        start = len(tokens) - len(tail) + offset
+        if tail[offset : offset + 2] == ["ERROR", "WITHIN"] and start > 0:
+            words = Words(tokens[start + 2 :], "ERROR WITHIN 2% [AT CONFIDENCE 99%]")
+            settings = {"error": words.value()}
+            if words.take("AT", "CONFIDENCE"):
+                settings["confidence"] = words.value()
+            words.finish()
+            return sql[: tokens[start].start], tokens[:start], settings
+    return sql, tokens, {}
+
+

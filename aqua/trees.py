@@ -1,0 +1,111 @@
+"""Short ways to build sqlglot trees. Names are always quoted, and arguments are never mutated."""
+
+from collections.abc import Callable, Iterable
+
+from sqlglot import exp
+
+
+def name(text: str) -> exp.Identifier:
+    return exp.Identifier(this=text, quoted=True)
+
+
+def column(text: str, table: str | None = None) -> exp.Column:
+    return exp.Column(this=name(text), table=name(table) if table else None)
+
+
+def named(value: exp.Expr, alias: str) -> exp.Alias:
+    return exp.Alias(this=value.copy(), alias=name(alias))
+
+
+def source(relation: exp.Table | exp.Query, alias: str) -> exp.Expr:
+    """A table or a query as an item of a FROM clause."""
+    item = relation.copy() if isinstance(relation, exp.Table) else exp.Subquery(this=relation.copy())
+    item.set("alias", exp.TableAlias(this=name(alias)))
+    return item
+
+
+def call(function: str, *arguments: exp.Expr) -> exp.Expr:
+    return exp.Anonymous(this=function, expressions=[item.copy() for item in arguments])
+
+
+def integer(value: int) -> exp.Expr:
+    return exp.convert(value)
+
+
+def real(value: float) -> exp.Expr:
+    """A double. Without the exponent, engines would read a decimal."""
+    return exp.Literal(this=f"{value:.17e}", is_string=False)
+
+
+def double(value: exp.Expr) -> exp.Expr:
+    return exp.Cast(this=value.copy(), to=exp.DataType(this=exp.DType.DOUBLE))
+
+
+def epoch(value: exp.Expr) -> exp.Expr:
+    """Seconds since 1970."""
+    return exp.Extract(this=exp.var("EPOCH"), expression=value.copy())
+
+
+def count(value: exp.Expr | None = None) -> exp.Expr:
+    return exp.Count(this=exp.Star() if value is None else value.copy())
+
+
+def count_distinct(value: exp.Expr) -> exp.Expr:
+    return exp.Count(this=exp.Distinct(expressions=[value.copy()]))
+
+
+def is_null(value: exp.Expr) -> exp.Expr:
+    return exp.Is(this=enclosed(value.copy()), expression=exp.Null())
+
+
+def enclosed(value: exp.Expr) -> exp.Expr:
+    """The node itself, in parentheses if it could bind differently inside another operator."""
+    loose = isinstance(value, exp.Binary | exp.Unary | exp.Predicate | exp.Interval | exp.AtTimeZone)
+    return exp.Paren(this=value) if loose and not isinstance(value, exp.Paren) else value
+
+
+def bare(value: exp.Expr) -> exp.Expr:
+    """The node inside any parentheses."""
+    while isinstance(value, exp.Paren):
+        value = value.this
+    return value
+
+
+def select(
+    outputs: Iterable[exp.Expr],
+    *sources: exp.Expr,
+    where: Iterable[exp.Expr] = (),
+    group_by: Iterable[exp.Expr] = (),
+    distinct: bool = False,
+) -> exp.Select:
+    """SELECT outputs FROM sources. A source after the first is a Join, or is cross joined."""
+    query = exp.Select(expressions=[output.copy() for output in outputs])
+    if distinct:
+        query.set("distinct", exp.Distinct())
+    if sources:
+        query.set("from_", exp.From(this=sources[0].copy()))
+        for item in sources[1:]:
+            joined = item if isinstance(item, exp.Join) else exp.Join(this=item, kind="CROSS")
+            query.append("joins", joined.copy())
+    if conditions := list(where):
+        query.set("where", exp.Where(this=all_of(conditions)))
+    if keys := [key.copy() for key in group_by]:
+        query.set("group", exp.Group(expressions=keys))
+    return query
+
+
+def all_of(conditions: Iterable[exp.Expr]) -> exp.Expr:
+    return exp.and_(*conditions)
+
+
+def rewritten(tree: exp.Expr, replace: Callable[[exp.Expr], exp.Expr | None]) -> exp.Expr:
+    """A copy in which each outermost node that `replace` has a substitute for is replaced."""
+
+    def substitute(node: exp.Expr) -> exp.Expr:
+        new = replace(node)
+        if new is None:
+            return node
+        return new.copy() if node.parent is None else enclosed(new.copy())
+
+    result: exp.Expr = tree.transform(substitute)
+    return result

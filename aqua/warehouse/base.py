@@ -1,0 +1,261 @@
+"""What Aqua asks of a warehouse. An adapter is one connection to one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from sqlglot import Dialect, ErrorLevel, exp
+
+from aqua import trees
+from aqua.answer import Answer, Column, Parameters, Row
+from aqua.errors import Error
+
+SCHEMA = "aqua"
+
+
+class Access(Enum):
+    CREATE = auto()  # as WRITE, and a missing database is created
+    WRITE = auto()
+    READ = auto()
+    CONFINED = auto()  # as READ, and statements reach nothing outside the warehouse
+
+
+class TableName(NamedTuple):
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+class Family(Enum):
+    """Types that Aqua treats alike. Equal values of all but OTHER cannot be told apart."""
+
+    INTEGER = auto()
+    FRACTION = auto()
+    TEXT = auto()
+    DATE = auto()
+    TIMESTAMP = auto()
+    LABEL = auto()  # booleans, enums, UUIDs and times of day
+    OTHER = auto()  # collated text, intervals, blobs and nested types
+
+    @property
+    def numeric(self) -> bool:
+        return self in (Family.INTEGER, Family.FRACTION)
+
+
+class Nature(Enum):
+    USER_DEFINED = "user-defined"
+    AGGREGATE = "aggregate"
+    VOLATILE = "volatile"
+    STABLE = "stable"  # fixed within one query, like now()
+
+
+class Field(NamedTuple):
+    name: str  # normalised, as the dialect compares names
+    type: str
+    family: Family
+
+
+class Link(NamedTuple):
+    """A many-to-one join: `columns` of some table equal the unique `key` of `target`."""
+
+    columns: tuple[str, ...]
+    target: TableName
+    key: tuple[str, ...]
+
+
+class Version(NamedTuple):
+    """Equal versions of a table hold the same rows under the same columns."""
+
+    rows: int
+    digest: str
+
+
+class Effect(NamedTuple):
+    """What a statement may change, as far as its words tell."""
+
+    table: exp.Table | None = None  # nothing else is changed, unless `anything`
+    changes_rows: bool = False  # if it reports any rows, the table is no longer what it was
+    anything: bool = False
+    transaction: str | None = None  # "begin", "commit" or "rollback"
+
+
+@dataclass(frozen=True)
+class Costs:
+    """Rough times in seconds, which only ever decide between two ways to get an answer."""
+
+    statement: float
+    value: float  # to read one value
+    aggregate: float  # to add one value to an aggregate
+    lookup: float  # to find one row's group, or its partner in a join
+
+
+class Warehouse(ABC):
+    dialect: Dialect
+    costs: Costs
+    block_bytes: int  # the step in which storage grows
+    read_only: bool
+    in_transaction: bool
+
+    # Connections
+
+    @abstractmethod
+    def clone(self) -> Warehouse:
+        """Another connection to the same database, in its default state."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Close this connection. Close the clones before the connection they came from."""
+
+    # Statements
+
+    @abstractmethod
+    def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
+        """Run a user's statement. A query has no `effect`. Rows are fetched as they are read."""
+
+    @abstractmethod
+    def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        """Run a statement of Aqua's own."""
+
+    @abstractmethod
+    def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
+        """The columns a query would return, or its error, without running it."""
+
+    @abstractmethod
+    def explain(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        """The engine's own plan for a query, as pairs of a heading and a text."""
+
+    @abstractmethod
+    def is_query(self, sql: str) -> bool:
+        """Whether the engine's own parser sees one query. Raises its syntax errors."""
+
+    @abstractmethod
+    def define_identities(self, names: Sequence[str]) -> None:
+        """Make these functions return their argument on this connection, unless they exist."""
+
+    def sql(self, tree: exp.Expr) -> str:
+        return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
+
+    def query(self, tree: exp.Expr) -> list[Row]:
+        return self.fetch(self.sql(tree))
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, on one snapshot, for changes to Aqua's own schema."""
+        self.fetch("BEGIN")
+        try:
+            yield
+        except BaseException:
+            with suppress(Error):
+                self.fetch("ROLLBACK")
+            raise
+        self.fetch("COMMIT")
+
+    # The schema
+
+    @abstractmethod
+    def context(self) -> Hashable:
+        """Equal whenever the same text means the same query: tables, views and settings."""
+
+    @abstractmethod
+    def unusual_setting(self) -> str | None:
+        """A setting that makes SQL mean something other than the dialect says, if any."""
+
+    @abstractmethod
+    def function_natures(self) -> Mapping[str, Nature]:
+        """The functions that are not known to be a fixed function of their arguments."""
+
+    @abstractmethod
+    def tables(self) -> list[TableName]:
+        """The tables of the database, Aqua's own included."""
+
+    @abstractmethod
+    def resolve(self, table: exp.Table) -> TableName | None:
+        """The one of `tables` that a name in a query means, if any."""
+
+    @abstractmethod
+    def fields(self, table: TableName) -> list[Field]: ...
+
+    @abstractmethod
+    def declared_keys(self, table: TableName) -> list[tuple[str, ...]]: ...
+
+    @abstractmethod
+    def declared_links(self, table: TableName) -> list[Link]: ...
+
+    @abstractmethod
+    def table(self, table: TableName) -> exp.Table:
+        """A reference that means this table on any connection."""
+
+    def own(self, name: str) -> exp.Table:
+        return self.table(TableName(SCHEMA, name))
+
+    def normalise(self, identifier: exp.Identifier) -> str:
+        return self.dialect.normalize_identifier(identifier.copy()).name
+
+    # Building
+
+    @abstractmethod
+    def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
+        """A well-mixed hash of 64 bits."""
+
+    @abstractmethod
+    def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:
+        """A hash spread evenly over [0, 1)."""
+
+    @abstractmethod
+    def glimpse(self, table: TableName, rate: float) -> exp.Select:
+        """About this share of the rows, chosen cheaply and alike each time. Not for answers."""
+
+    @abstractmethod
+    def scratch(self, query: exp.Query) -> exp.Table:
+        """Keep a query's rows until this connection closes."""
+
+    @abstractmethod
+    def stored_bytes(self, table: TableName) -> int: ...
+
+    @abstractmethod
+    def trial_bytes(self, query: exp.Query) -> int:
+        """What a query's rows would take as a table, found without touching the database."""
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Bring storage up to date, so that `stored_bytes` is accurate."""
+
+    def create(self, name: str, query: exp.Query) -> None:
+        self.query(exp.Create(this=self.own(name), kind="TABLE", expression=query.copy()))
+
+    def drop(self, table: exp.Table) -> None:
+        self.query(exp.Drop(tables=[table.copy()], kind="TABLE", exists=True))
+
+    def count(self, relation: exp.Table | exp.Query) -> int:
+        rows: int = self.query(trees.select([trees.count()], trees.source(relation, "r")))[0][0]
+        return rows
+
+    # Change
+
+    @abstractmethod
+    def epoch(self) -> Hashable:
+        """Differs from its last value if anything may have been committed since. Very cheap."""
+
+    @abstractmethod
+    def version(self, table: TableName) -> Version:
+        """The table's version as this connection sees it. May scan the table."""
+
+    @abstractmethod
+    def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
+        """Whether the table is still at a version. None if unknown and not worth a scan now."""
+
+    @abstractmethod
+    @contextmanager
+    def maintaining(self) -> Iterator[None]:
+        """Brackets writes that touch only Aqua's schema, so that they cast no doubt on tables."""
+
+    @abstractmethod
+    def forget_versions(self) -> None:
+        """Remove whatever is kept outside the database to track change."""

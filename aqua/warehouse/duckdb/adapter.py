@@ -1,0 +1,264 @@
+"""A connection to a DuckDB database."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.answer import Answer, Column, Parameters, Row
+from aqua.errors import DatabaseError, Error, NotSupportedError, OperationalError
+from aqua.warehouse.base import Access, Costs, Effect, Field, Link, Nature, TableName, Version, Warehouse
+from aqua.warehouse.duckdb import storage
+from aqua.warehouse.duckdb.confinement import confine
+from aqua.warehouse.duckdb.driver import Driver
+from aqua.warehouse.duckdb.schema import DIALECT, Schema, fold, reference
+from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
+
+_COMMANDS = itertools.count(1)
+
+
+class DuckDB(Warehouse):
+    dialect = DIALECT
+    costs = Costs(statement=4e-4, value=4e-10, aggregate=3e-10, lookup=1.5e-9)
+    block_bytes = storage.BLOCK_BYTES
+
+    def __init__(self, driver: Driver, path: Path | None, versions: Versions, read_only: bool):
+        self.read_only = read_only
+        self.in_transaction = False
+        self._driver = driver
+        self._path = path
+        self._versions = versions
+        self._database: str = driver.fetch("SELECT current_database()")[0][0]
+        self._snapshot: tuple[Hashable, Schema] | None = None
+        self._uncommitted: list[Effect] = []
+        self._scanned: Known = {}
+        self._defined: set[str] = set()
+        self._commands = 0  # differs on every connection that may have macros or variables of its own
+        self._is_clone = False
+
+    @classmethod
+    def open(cls, target: str, access: Access) -> DuckDB:
+        path = None if target == ":memory:" else _database_file(target, access)
+        read_only = access in (Access.READ, Access.CONFINED)
+        try:
+            driver = Driver.open(path, read_only=read_only and path is not None)
+        except Error as error:
+            if "lock" in str(error).replace(str(path), "").lower():
+                detail = f"{target} is locked: another process has it open"
+                raise OperationalError(f"{detail} ({error})") from error
+            raise OperationalError(f"cannot open {target}: {error}") from error
+        warehouse = cls(driver, path, Versions(path, driver), read_only)
+        if access is Access.CONFINED:
+            confine(driver, warehouse._schema)
+        return warehouse
+
+    def clone(self) -> DuckDB:
+        other = DuckDB(self._driver.clone(), self._path, self._versions, self.read_only)
+        other._is_clone = True
+        self._versions.connections.add(other._driver)
+        return other
+
+    def close(self) -> None:
+        if not (self._is_clone or self.read_only or self.in_transaction) and self._versions.known():
+            # Closing would fold the log into the file, after the last chance to stamp it.
+            with suppress(Error), self._versions.carrying():
+                self.flush()
+        self._versions.connections.discard(self._driver)
+        self._driver.close()
+
+    def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
+        if effect is None:
+            return self._driver.run(sql, parameters)
+        with self._versions.carrying() as versions:
+            try:
+                answer = self._driver.run(sql, parameters)
+            except BaseException:
+                self._account(effect._replace(changes_rows=False), versions, failed=True)
+                raise
+            changed = effect.changes_rows and answer.rowcount != 0
+            self._account(effect._replace(changes_rows=changed), versions, failed=False)
+            return answer
+
+    def _account(self, effect: Effect, versions: Known, *, failed: bool) -> None:
+        """Update what is known of the tables' versions after a statement."""
+        self._snapshot = None
+        self._defined.clear()
+        self._commands = next(_COMMANDS)
+        if effect.transaction == "begin":
+            self.in_transaction |= not failed
+        elif effect.transaction and not failed:
+            self.in_transaction = False
+        elif effect.transaction or effect.anything:
+            self.in_transaction = self._still_in_transaction()
+        self._uncommitted.append(effect)
+        if effect.anything:
+            versions.clear()
+        if not self.in_transaction:
+            effects, self._uncommitted = self._uncommitted, []
+            if effect.transaction != "rollback":
+                for done in effects:
+                    self._apply(done, versions)
+
+    def _apply(self, effect: Effect, versions: Known) -> None:
+        if effect.anything:
+            versions.clear()
+        elif effect.table is not None:
+            for table in [name for name in versions if fold(name.name) == fold(effect.table.name)]:
+                if effect.changes_rows and (
+                    versions[table] == CHANGED or self.resolve(effect.table) == table
+                ):
+                    versions[table] = CHANGED
+                else:
+                    del versions[table]
+
+    def _still_in_transaction(self) -> bool:
+        try:
+            return self.fetch("SELECT txid_current()") == self.fetch("SELECT txid_current()")
+        except DatabaseError:
+            return True  # it has failed, and waits for a rollback
+
+    def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        return self._driver.fetch(sql, parameters)
+
+    def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
+        return [Column(*row[:2]) for row in self.fetch(f"DESCRIBE {sql}", parameters)]
+
+    def explain(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        return self.fetch(f"EXPLAIN {sql}", parameters)
+
+    def is_query(self, sql: str) -> bool:
+        return self._driver.is_query(sql)
+
+    def define_identities(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name not in self._defined and name not in self.function_natures():
+                self.fetch(f"CREATE TEMP MACRO IF NOT EXISTS {self.sql(trees.name(name))}(x) AS x")
+            self._defined.add(name)
+
+    @property
+    def _schema(self) -> Schema:
+        epoch = self.epoch()
+        if self._snapshot is None or self._snapshot[0] != epoch:
+            self._snapshot = (epoch, Schema(self._driver, self._database))
+        return self._snapshot[1]
+
+    def context(self) -> Hashable:
+        return self._schema.context, self._commands
+
+    def unusual_setting(self) -> str | None:
+        return next(iter(self._schema.unusual_settings), None)
+
+    def function_natures(self) -> Mapping[str, Nature]:
+        return self._schema.function_natures
+
+    def tables(self) -> list[TableName]:
+        return list(self._schema.tables)
+
+    def resolve(self, table: exp.Table) -> TableName | None:
+        return self._schema.resolve(table)
+
+    def fields(self, table: TableName) -> list[Field]:
+        return self._schema.fields(table)
+
+    def declared_keys(self, table: TableName) -> list[tuple[str, ...]]:
+        declared = self._schema.constraints.get(table, [])
+        return [entry for entry in declared if not isinstance(entry, Link)]
+
+    def declared_links(self, table: TableName) -> list[Link]:
+        declared = self._schema.constraints.get(table, [])
+        return [entry for entry in declared if isinstance(entry, Link)]
+
+    def table(self, table: TableName) -> exp.Table:
+        return reference(self._database, table)
+
+    def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
+        # The inner call folds its last argument in by XOR alone, so the result needs mixing.
+        return trees.call("hash", trees.call("hash", *values))
+
+    def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:
+        top_bits = exp.BitwiseRightShift(this=self.hash(values), expression=trees.integer(11))
+        return trees.double(top_bits) * trees.real(2.0**-53)
+
+    def glimpse(self, table: TableName, rate: float) -> exp.Select:
+        chosen = self.unit([trees.column("rowid")]) < trees.real(rate)
+        return trees.select([exp.Star()], self.table(table), where=[chosen])
+
+    def scratch(self, query: exp.Query) -> exp.Table:
+        table = exp.table_(f"aqua_{uuid4().hex}", "main", "temp", quoted=True)
+        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
+        self.query(exp.Create(this=table, kind="TABLE", expression=query.copy(), properties=temporary))
+        return table.copy()
+
+    def stored_bytes(self, table: TableName) -> int:
+        return storage.stored_bytes(self._driver, self.table(table))
+
+    def trial_bytes(self, query: exp.Query) -> int:
+        if self._path is None:
+            return storage.stored_bytes(self._driver, self.scratch(query))
+        return storage.trial_bytes(self._driver, query)
+
+    def flush(self) -> None:
+        with suppress(OperationalError):  # another connection is writing; the log can wait
+            self.fetch("CALL checkpoint(?)", [self._database])
+
+    def epoch(self) -> Hashable:
+        return self._versions.stamp()
+
+    def version(self, table: TableName) -> Version:
+        fields = self.fields(table)
+        values = [
+            # A collation would hide a change of letter case from the hash.
+            trees.call("encode", trees.column(name)) if kind == "VARCHAR" else trees.column(name)
+            for name, kind, _ in fields
+        ]
+        totals = trees.select([trees.count(), exp.Sum(this=self.hash(values))], self.table(table))
+        [(rows, checksum)] = self.query(totals)
+        described = repr([checksum, [(name, kind, family.name) for name, kind, family in fields]])
+        version = self._scanned[table] = Version(rows, hashlib.sha256(described.encode()).hexdigest())
+        return version
+
+    def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
+        def scan() -> Version:
+            if table not in self._schema.tables:
+                return CHANGED
+            rows = self.count(self.table(table))
+            return self.version(table) if rows == since.rows else Version(rows, digest="")
+
+        version = self._versions.known().get(table)
+        if version == Version(since.rows, digest=""):
+            version = None  # it was only counted, to compare with a version of another size
+        if version is None and (patient or self._versions.may_scan(table)):
+            version = self._versions.learn(table, scan)
+        return None if version is None else version == since
+
+    @contextmanager
+    def maintaining(self) -> Iterator[None]:
+        with self._versions.carrying(learning=True) as versions:
+            self._scanned.clear()
+            try:
+                yield
+            finally:
+                self._snapshot = None
+            versions |= self._scanned
+            self.flush()
+
+    def forget_versions(self) -> None:
+        self._versions.forget()
+
+
+def _database_file(target: str, access: Access) -> Path:
+    if target.startswith(":memory:"):
+        raise NotSupportedError("Aqua cannot watch a named in-memory database; use ':memory:'")
+    path = Path(target).expanduser().resolve()
+    if path.is_dir():
+        raise OperationalError(f"{target or repr(target)} is a folder, not a DuckDB file")
+    if not path.exists() and access is not Access.CREATE:
+        raise OperationalError(f"there is no database file {target}")
+    return path

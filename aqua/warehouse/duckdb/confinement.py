@@ -1,0 +1,41 @@
+"""Keeping statements from reaching outside the warehouse."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+import sqlglot
+from sqlglot import exp
+
+from aqua.warehouse.duckdb.driver import Driver
+from aqua.warehouse.duckdb.schema import DIALECT, Schema
+
+
+def confine(driver: Driver, schema: Schema) -> None:
+    """Shut off files, extensions and settings for the whole database, but for its views' files."""
+    files, folders = [], []
+    for source in _view_sources(schema):
+        parts = PurePath(source).parts
+        wild = next((i for i, part in enumerate(parts) if set(part) & set("*?[")), None)
+        if wild is None:
+            files.append(source)
+        else:
+            folders.append(str(PurePath(*parts[:wild])))
+    driver.fetch("SET allowed_paths = ?", [files])
+    driver.fetch("SET allowed_directories = ?", [folders])
+    driver.fetch("SET enable_external_access = false")
+    driver.fetch("SET allowed_configs = ['enable_progress_bar']")
+    driver.fetch("SET lock_configuration = true")
+
+
+def _view_sources(schema: Schema) -> Iterator[str]:
+    for relation in schema.relations:
+        if relation.is_view:
+            view = sqlglot.parse_one(
+                relation.definition, dialect=DIALECT, error_level=sqlglot.ErrorLevel.IGNORE
+            )
+            for table in view.find_all(exp.Table):
+                if isinstance(table.this, exp.Func):
+                    first = next(table.this.iter_expressions(), exp.Null())
+                    yield from (path.name for path in first.find_all(exp.Literal) if path.is_string)
+                elif "." in table.name:
+                    yield table.name

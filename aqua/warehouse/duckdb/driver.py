@@ -1,0 +1,122 @@
+"""One DuckDB connection, with PEP 249 errors and results that outlive the next statement."""
+
+from __future__ import annotations
+
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from aqua import errors
+from aqua.answer import Answer, Column, Parameters, Row
+
+_BATCH_ROWS = 2048
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        known = (errors.BY_NAME.get(base.__name__) for base in type(error).__mro__)
+        raise next(kind for kind in known if kind)(str(error)) from error
+    except RuntimeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
+        raise
+
+
+class _Stream(Iterator[Row]):
+    """The rows of a long result, fetched as they are read."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection, first: list[Row]) -> None:
+        self._connection: duckdb.DuckDBPyConnection | None = connection
+        self._rows = deque(first)
+        self._failure: errors.Error | None = None
+
+    def __next__(self) -> Row:
+        if not self._rows:
+            self._fetch()
+        if self._rows:
+            return self._rows.popleft()
+        raise self._failure or StopIteration
+
+    def _fetch(self) -> None:
+        if self._connection:
+            try:
+                with _translated():
+                    batch = self._connection.fetchmany(_BATCH_ROWS)
+            except errors.Error as error:
+                self.abandon(error)
+                return
+            self._rows.extend(batch)
+            if len(batch) < _BATCH_ROWS:
+                self._connection = None
+
+    def drain(self) -> None:
+        while self._connection:
+            self._fetch()
+
+    def abandon(self, failure: errors.Error) -> None:
+        if self._connection:
+            self._connection, self._failure = None, failure
+
+
+class Driver:
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+        self._streams: weakref.WeakSet[_Stream] = weakref.WeakSet()
+        # DuckDB draws its bar on standard output, where results go.
+        self.fetch("SET enable_progress_bar = false")
+
+    @classmethod
+    def open(cls, path: Path | None, *, read_only: bool) -> Driver:
+        with _translated():
+            return cls(duckdb.connect(path or ":memory:", read_only=read_only))
+
+    def clone(self) -> Driver:
+        with _translated():
+            return Driver(self._connection.cursor())
+
+    def close(self) -> None:
+        for stream in self._streams:
+            stream.abandon(errors.InterfaceError("the connection was closed with rows unread"))
+        self._connection.close()
+
+    def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        self._make_way()
+        with _translated():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def fetch_once(self, sql: str) -> list[Row]:
+        """Run a query on a connection opened for it, which no other thread can disturb."""
+        with _translated(), self._connection.cursor() as cursor:
+            return cursor.execute(sql).fetchall()
+
+    def run(self, sql: str, parameters: Parameters) -> Answer:
+        self._make_way()
+        with _translated():
+            if self._connection.execute(sql, parameters) is None:
+                return Answer()  # nothing but comments
+            columns = [Column(name, str(kind)) for name, kind, *_ in self._connection.description]
+            rowcount = self._connection.rowcount
+            first = self._connection.fetchmany(_BATCH_ROWS)
+        if len(first) < _BATCH_ROWS:
+            return Answer(columns, iter(first), rowcount)
+        stream = _Stream(self._connection, first)
+        self._streams.add(stream)
+        return Answer(columns, stream, rowcount)
+
+    def is_query(self, sql: str) -> bool:
+        with _translated():
+            statements = self._connection.extract_statements(sql)
+        # A PIVOT is MULTI, as it first lists the values that become its columns.
+        return [statement.type.name for statement in statements] in (["SELECT"], ["MULTI"], ["EXPLAIN"])
+
+    def _make_way(self) -> None:
+        """A connection has one pending result, so finish any that someone may still read."""
+        while self._streams:
+            self._streams.pop().drain()

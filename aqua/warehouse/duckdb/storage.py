@@ -1,0 +1,53 @@
+"""How much space DuckDB tables take."""
+
+import tempfile
+from pathlib import Path
+from uuid import uuid4
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.warehouse.duckdb.driver import Driver
+from aqua.warehouse.duckdb.schema import DIALECT
+
+BLOCK_BYTES = 262_144
+
+# Whole blocks, less the unused part of the emptiest, which small tables share. DuckDB gives no
+# size for a segment, so a block's last one, and any not yet on disk, count as uncompressed.
+_BYTES = """
+    WITH segments AS (
+        SELECT persistent, block_id, block_offset, len(additional_block_ids) AS overflow,
+               "count" * CASE
+                   WHEN segment_type = 'VALIDITY' THEN 0.125
+                   WHEN segment_type IN ('BOOLEAN', 'TINYINT', 'UTINYINT') THEN 1
+                   WHEN segment_type IN ('SMALLINT', 'INTEGER', 'FLOAT', 'DATE') THEN 4
+                   WHEN segment_type IN ('VARCHAR', 'BLOB', 'UUID', 'HUGEINT') THEN 16
+                   ELSE 8 END AS raw
+        FROM pragma_storage_info($1)
+    ), blocks AS (
+        SELECT least($2, arg_max(block_offset + raw, block_offset)) - min(block_offset) AS used,
+               1 + sum(overflow) AS spanned
+        FROM segments WHERE persistent AND block_id >= 0 GROUP BY block_id
+    )
+    SELECT (SELECT coalesce((sum(spanned) - 1) * $2 + min(used), 0) FROM blocks)
+         + (SELECT coalesce(sum(raw), 0) FROM segments WHERE NOT persistent)
+"""
+
+
+def stored_bytes(driver: Driver, table: exp.Table) -> int:
+    return int(driver.fetch(_BYTES, [table.sql(DIALECT), BLOCK_BYTES])[0][0])
+
+
+def trial_bytes(driver: Driver, query: exp.Query) -> int:
+    """Store the rows in a throwaway database file, and measure them there."""
+    alias = trees.name(f"aqua_trial_{uuid4().hex}")
+    table = exp.table_("trial", "main", alias)
+    with tempfile.TemporaryDirectory() as folder:
+        file = exp.convert(str(Path(folder, "trial.duckdb")))
+        driver.fetch(exp.Attach(this=exp.Alias(this=file, alias=alias.copy())).sql(DIALECT))
+        try:
+            driver.fetch(exp.Create(this=table, kind="TABLE", expression=query.copy()).sql(DIALECT))
+            driver.fetch("CALL checkpoint(?)", [alias.name])
+            return stored_bytes(driver, table)
+        finally:
+            driver.fetch(exp.Detach(this=alias.copy()).sql(DIALECT))

@@ -1,0 +1,1 @@
+"""The mathematics of Aqua's synopses: sizes, estimates and intervals. No SQL."""

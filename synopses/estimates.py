@@ -1,0 +1,133 @@
+"""Estimates from a Poisson sample, and intervals for them.
+
+A row kept with inclusion probability p has weight w = 1/p. A total is estimated by the sum of w*y,
+and the covariance of two totals by the sum of w(w-1)*y*z (Horvitz and Thompson 1952). A smooth
+function of totals is linearised around its estimate (Woodruff 1971). Arrays hold one element for
+each group of a result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from synopses.intervals import ZERO, Interval, Values
+
+# The variance is itself an estimate, and a sample is accepted only when it looks precise enough.
+# Both flatter the normal quantile, so it is widened: 2.1 in place of 1.96 at 95%.
+_WIDENING = 1.07
+
+# A variance that is the difference of large sums keeps only so many of its digits.
+_CANCELLATION = 1e-13
+
+
+@lru_cache(maxsize=64)
+def multipliers(confidence: float) -> tuple[float, float]:
+    """How many standard errors, and how many unseen extreme rows, an interval allows for.
+
+    The second is the rule of three: a kind of row that never turned up in the sample would, with
+    this confidence, turn up fewer than -ln(1 - confidence) times on average.
+    """
+    return _WIDENING * NormalDist().inv_cdf((1 + confidence) / 2), -math.log1p(-confidence)
+
+
+def rows_for_count(error: float, confidence: float) -> float:
+    """The sampled rows it takes to count a group within a relative error."""
+    return (multipliers(confidence)[0] / error) ** 2
+
+
+@dataclass(frozen=True, slots=True)
+class Noise:
+    """What sampling adds to a set of totals."""
+
+    covariances: Mapping[tuple[int, int], Values]  # keyed by (i, j) with i <= j
+    excess_weight: Values  # the largest w - 1 that an unseen row could have
+    confidence: float
+    scale: Values = 1.0  # multiplies both, to foresee a sample of another size
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A smooth function of totals, linearised."""
+
+    value: Values
+    gradient: Mapping[int, Values]  # with respect to each total
+    reach: Interval  # how far one row, of weight 1, could move the value
+    divisors: tuple[Estimate, ...] = ()  # each must be clearly apart from zero
+
+    @classmethod
+    def known(cls, value: Values) -> Estimate:
+        return cls(value, {}, ZERO)
+
+    @classmethod
+    def total(cls, index: int, value: Values, terms: Interval) -> Estimate:
+        """The total numbered `index`, whose terms lie within `terms` in the whole table."""
+        return cls(value, {index: 1.0}, terms.hull(ZERO))
+
+    @classmethod
+    def mean(cls, total: Estimate, count: Estimate, terms: Interval) -> Estimate:
+        """A ratio in which every row that adds a term to `total` adds one to `count`."""
+        ratio = total / count
+        reach = (terms - Interval.point(ratio.value)).scaled(1 / count.value)
+        return cls(ratio.value, ratio.gradient, reach.hull(ZERO))
+
+    def __add__(self, other: Estimate) -> Estimate:
+        return _combine(self.value + other.value, self, 1.0, other, 1.0)
+
+    def __sub__(self, other: Estimate) -> Estimate:
+        return _combine(self.value - other.value, self, 1.0, other, -1.0)
+
+    def __mul__(self, other: Estimate) -> Estimate:
+        return _combine(self.value * other.value, self, other.value, other, self.value)
+
+    def __truediv__(self, other: Estimate) -> Estimate:
+        inverse = np.divide(1.0, other.value)
+        value = self.value * inverse
+        return _combine(value, self, inverse, other, -value * inverse).given_nonzero(other)
+
+    def given_nonzero(self, other: Estimate) -> Estimate:
+        """This estimate, to be trusted only as far as `other` is apart from zero."""
+        if not other.gradient:
+            return self
+        return Estimate(self.value, self.gradient, self.reach, (*self.divisors, other))
+
+    def interval(self, noise: Noise) -> Interval:
+        half_width = self._half_width(noise)
+        return Interval(self.value - half_width, self.value + half_width)
+
+    def _half_width(self, noise: Noise) -> Values:
+        if not self.gradient:
+            return 0.0
+        errors, unseen_rows = multipliers(noise.confidence)
+        guard = unseen_rows * noise.excess_weight * self.reach.magnitude * noise.scale
+        width: Values = np.sqrt(errors**2 * self._variance(noise) * noise.scale + guard * guard)
+        for divisor in self.divisors:
+            # As in Fieller's (1954) interval, which has no ends once the divisor's reaches zero.
+            doubt = (divisor._half_width(noise) / divisor.value) ** 2
+            width = width / np.maximum(1 - doubt, 0.0)
+        return width
+
+    def _variance(self, noise: Noise) -> Values:
+        terms = [
+            (1 if i == j else 2) * slope_i * slope_j * noise.covariances[i, j]
+            for i, slope_i in self.gradient.items()
+            for j, slope_j in self.gradient.items()
+            if i <= j
+        ]
+        if len(terms) == 1:
+            return terms[0]
+        return np.maximum(sum(terms), _CANCELLATION * sum(abs(term) for term in terms))
+
+
+def _combine(value: Values, a: Estimate, by_a: Values, b: Estimate, by_b: Values) -> Estimate:
+    """The chain rule for a function of two estimates, given its value and its two slopes."""
+    gradient = {index: slope * by_a for index, slope in a.gradient.items()}
+    for index, slope in b.gradient.items():
+        gradient[index] = gradient.get(index, 0.0) + slope * by_b
+    reach = a.reach.scaled(by_a) + b.reach.scaled(by_b)
+    return Estimate(value, gradient, reach, a.divisors + b.divisors)

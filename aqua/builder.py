@@ -85,7 +85,9 @@ class _Builder:
     def run(self, statement: model.Upkeep) -> list[str] | None:
         match statement:
             case model.CreateSynopses():
-                return self._create_all([*dict.fromkeys(map(self._table, statement.tables))], statement.budget)
+                return self._create_all(
+                    [*dict.fromkeys(map(self._table, statement.tables))], statement.budget
+                )
             case model.CreateSynopsis():
                 return self._create_one(statement)
             case model.RefreshSynopses():
@@ -125,11 +127,15 @@ class _Builder:
     def _create_one(self, statement: model.CreateSynopsis) -> list[str]:
         name = self.user.normalise(statement.name)
         if statement.kind not in KINDS:
-            raise NotSupportedError(f"{statement.kind} is not offered; the kinds are: {', '.join(KINDS)}")
+            raise NotSupportedError(
+                f"{statement.kind} is not offered; the kinds are: {', '.join(KINDS)}"
+            )
         if name in self.catalog.synopses:
             raise ProgrammingError(f"there is already a synopsis {name}; drop it first")
         options = {"rate": _DEFAULT_RATE} | statement.options
-        return self._build([Definition(name, self._table(statement.table), statement.kind, options, self.seed)], [])
+        return self._build(
+            [Definition(name, self._table(statement.table), statement.kind, options, self.seed)], []
+        )
 
     def _refresh(self, names: list[str]) -> list[str]:
         """Rebuild those that are stale, and drop those whose table is gone."""
@@ -165,7 +171,11 @@ class _Builder:
                 assert survey is not None
                 self.progress(f"{next(steps)} Profiling {table.name} ({survey.rows(table):,} rows)")
                 version, facts = warehouse.version(table), catalog.facts.get(table)
-                if facts is None or facts.version != version or facts.storage not in {None, *stored}:
+                if (
+                    facts is None
+                    or facts.version != version
+                    or facts.storage not in {None, *stored}
+                ):
                     catalog.facts[table] = profile(survey, table, version)
             for design in designs:
                 self.progress(f"{next(steps)} Building {design.definition.name}")
@@ -189,7 +199,11 @@ class _Builder:
         definitions = [synopsis.definition for synopsis in self.catalog.synopses.values()]
         tables: set[TableName] = set()
         for reference in references:
-            gone = {one.table for one in definitions if one.table.name.lower() == reference.name.lower()}
+            gone = {
+                one.table for one in definitions if one.table.name.lower() == reference.name.lower()
+            }
             gone -= set(self.user.tables())
-            tables |= gone if gone and not self.user.resolve(reference) else {self._table(reference)}
+            tables |= (
+                gone if gone and not self.user.resolve(reference) else {self._table(reference)}
+            )
         return [one.name for one in definitions if not references or one.table in tables]

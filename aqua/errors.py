@@ -45,7 +45,5 @@ class ReadOnlyError(ProgrammingError):
     """A read-only connection or server was asked to change something."""
 
 
-BY_NAME: dict[str, type[Error]] = {
-    kind.__name__: kind
-    for kind in (Error, DatabaseError, *DatabaseError.__subclasses__(), ReadOnlyError)
-}
+_KINDS: list[type[Error]] = [Error, DatabaseError, *DatabaseError.__subclasses__(), ReadOnlyError]
+BY_NAME = {kind.__name__: kind for kind in _KINDS}

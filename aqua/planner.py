@@ -64,7 +64,11 @@ class Planner:
         # Any commit starts a new epoch, so a plan that is found here rests on nothing stale.
         world = warehouse.epoch(), warehouse.context()
         fixed = self._get(("fixed", constants.shape))
-        found = None if fixed is None else self._get((world, constants.shape, constants.identity(fixed)))
+        found = (
+            None
+            if fixed is None
+            else self._get((world, constants.shape, constants.identity(fixed)))
+        )
         if found is None:
             fixed = constants.names
             try:
@@ -106,7 +110,9 @@ class Planner:
             self._cache[key] = value
 
 
-def _plan(warehouse: Warehouse, catalog: Catalog, tree: exp.Expr, constants: Constants) -> list[Plan]:
+def _plan(
+    warehouse: Warehouse, catalog: Catalog, tree: exp.Expr, constants: Constants
+) -> list[Plan]:
     if setting := warehouse.unusual_setting():
         raise Decline(f"the warehouse's setting {setting} is not at its default")
     block = normalise(tree, warehouse)
@@ -116,7 +122,9 @@ def _plan(warehouse: Warehouse, catalog: Catalog, tree: exp.Expr, constants: Con
     if len(columns) != len(block.outputs):
         raise unsupported("a select list that the warehouse expands")
     is_repeatable = _check_functions(constants.query, warehouse)
-    return _each_plan(synopses, Knowledge(block, warehouse, tracker, is_repeatable=is_repeatable), columns)
+    return _each_plan(
+        synopses, Knowledge(block, warehouse, tracker, is_repeatable=is_repeatable), columns
+    )
 
 
 def _fresh_synopses(block: Block, catalog: Catalog, tracker: Tracker) -> list[Synopsis]:
@@ -161,6 +169,10 @@ def _check_functions(query: Query, warehouse: Warehouse) -> bool:
         nature = natures.get(name) if is_call else None
         if name in _CLOCK or nature is Nature.STABLE:
             is_repeatable = False
-        elif nature and name not in BOUND_FUNCTIONS and not (nature is Nature.AGGREGATE and name in _ESTIMATED):
+        elif (
+            nature
+            and name not in BOUND_FUNCTIONS
+            and not (nature is Nature.AGGREGATE and name in _ESTIMATED)
+        ):
             raise unsupported(f"a query with the {nature.value} function {name}")
     return is_repeatable

@@ -16,7 +16,7 @@ from aqua.rewriter.decline import Decline
 from aqua.settings import Settings
 from aqua.statements.model import Command, Explain, Query, Set, ShowSynopses, Statement
 from aqua.statements.parser import parse
-from aqua.warehouse import open_warehouse
+from aqua.warehouse import adapter_for
 from aqua.warehouse.base import Access, Warehouse
 
 log = logging.getLogger("aqua")
@@ -44,12 +44,14 @@ class Session:
 
     @classmethod
     def open(cls, target: str, access: Access, progress: builder.Progress | None = None) -> Session:
-        warehouse = open_warehouse(target, access)
+        warehouse = adapter_for(target).open(target, access)
         return cls(warehouse, Planner(), confined=access is Access.CONFINED, progress=progress)
 
     def clone(self) -> Session:
         """A new session on the same warehouse, which shares this one's plans."""
-        return Session(self.warehouse.clone(), self._planner, confined=self._confined, progress=self._progress)
+        return Session(
+            self.warehouse.clone(), self._planner, confined=self._confined, progress=self._progress
+        )
 
     def close(self) -> None:
         self.warehouse.close()
@@ -61,7 +63,8 @@ class Session:
     def execute(self, sql: str, parameters: Parameters = None) -> Answer:
         """Run each statement in turn. The parameters and the answer are the last one's."""
         start = time.perf_counter()
-        *earlier, last = parse(sql, self.warehouse.dialect) or [None]
+        statements: Sequence[Statement | None] = parse(sql, self.warehouse.dialect)
+        *earlier, last = statements or [None]
         if earlier:
             self._check_all([*earlier, last])
         for statement in earlier:
@@ -74,7 +77,7 @@ class Session:
         """Find syntax errors and impossible settings before anything has run."""
         for statement in statements:
             if isinstance(statement, Query | Command):
-                self.warehouse.is_query(statement.sql)
+                self.warehouse.check_syntax(statement.sql)
             elif isinstance(statement, Set):
                 self.settings.changed(**{statement.name: statement.value})
 
@@ -96,7 +99,9 @@ class Session:
             answer = builder.show(self.warehouse)
         else:
             self._refuse_if_confined()
-            answer = builder.carry_out(statement, self.warehouse, self.settings.seed, self._progress)
+            answer = builder.carry_out(
+                statement, self.warehouse, self.settings.seed, self._progress
+            )
         answer.reason = "only queries are estimated"
         return answer
 
@@ -108,7 +113,7 @@ class Session:
             reason = str(decline)
         except DatabaseError as error:
             failure, reason = error, f"the estimate failed: {str(error).splitlines()[0]}"
-        if self._confined and not self.warehouse.is_query(query.sql):
+        if self._confined and not self.warehouse.is_contained(query.sql):
             self._refuse_if_confined()
         answer = self.warehouse.run(query.sql, parameters)
         if failure:  # and yet the query itself is sound
@@ -135,7 +140,7 @@ class Session:
 
     def _command(self, command: Command, parameters: Parameters) -> Answer:
         if self._confined:
-            self.warehouse.is_query(command.sql)  # a syntax error is the better message
+            self.warehouse.check_syntax(command.sql)  # the better message, if it applies
             self._refuse_if_confined()
         self.is_pristine = False
         self._define_bounds(command.sql)
@@ -148,4 +153,7 @@ class Session:
 
     def _refuse_if_confined(self) -> None:
         if self._confined:
-            raise ReadOnlyError("this server only answers queries; start it with --allow-writes")
+            raise ReadOnlyError(
+                "this server only answers queries on its own tables; "
+                "for anything else start it with --allow-writes"
+            )

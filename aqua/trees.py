@@ -19,7 +19,9 @@ def named(value: exp.Expr, alias: str) -> exp.Alias:
 
 def source(relation: exp.Table | exp.Query, alias: str) -> exp.Expr:
     """A table or a query as an item of a FROM clause."""
-    item = relation.copy() if isinstance(relation, exp.Table) else exp.Subquery(this=relation.copy())
+    item = (
+        relation.copy() if isinstance(relation, exp.Table) else exp.Subquery(this=relation.copy())
+    )
     item.set("alias", exp.TableAlias(this=name(alias)))
     return item
 
@@ -60,7 +62,9 @@ def is_null(value: exp.Expr) -> exp.Expr:
 
 def enclosed(value: exp.Expr) -> exp.Expr:
     """The node itself, in parentheses if it could bind differently inside another operator."""
-    loose = isinstance(value, exp.Binary | exp.Unary | exp.Predicate | exp.Interval | exp.AtTimeZone)
+    loose = isinstance(
+        value, exp.Binary | exp.Unary | exp.Predicate | exp.Interval | exp.AtTimeZone
+    )
     return exp.Paren(this=value) if loose and not isinstance(value, exp.Paren) else value
 
 

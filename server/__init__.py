@@ -1,0 +1,1 @@
+"""Aqua over HTTP."""

@@ -121,7 +121,7 @@ class Estimate:
         ]
         if len(terms) == 1:
             return terms[0]
-        return np.maximum(sum(terms), _CANCELLATION * sum(abs(term) for term in terms))
+        return np.asarray(np.maximum(sum(terms), _CANCELLATION * sum(map(np.abs, terms))))
 
 
 def _combine(value: Values, a: Estimate, by_a: Values, b: Estimate, by_b: Values) -> Estimate:

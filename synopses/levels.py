@@ -28,7 +28,7 @@ class Levels:
     def noise_scales(self, level: int, others: range) -> Array:
         """How variances and unseen rows' weights at other levels compare with those at `level`."""
         rates = self.top_rate * np.exp2(np.asarray(others, float) / -LEVELS_PER_HALVING)
-        return np.maximum(1 / rates - 1, 0.0) / (1 / self.rate(level) - 1)
+        return np.asarray(np.maximum(1 / rates - 1, 0.0) / (1 / self.rate(level) - 1))
 
 
 def rate_within(share: float, rows: int) -> float:

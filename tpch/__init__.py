@@ -1,0 +1,1 @@
+"""The TPC-H benchmark: its data, its 22 queries, and Aqua against the warehouse on them."""

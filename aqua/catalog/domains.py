@@ -48,7 +48,9 @@ def build_domains(survey: Survey, table: TableName) -> tuple[str | None, list[Do
         for stored in ([stored_value, stored_first, stored_last] if grain else [stored_value])
     }
     outputs = [trees.named(trees.column(name), stored) for stored, name in layout.items()]
-    warehouse.create(storage, trees.select([trees.named(trees.integer(0), NUMBER), *outputs], source).limit(0))
+    warehouse.create(
+        storage, trees.select([trees.named(trees.integer(0), NUMBER), *outputs], source).limit(0)
+    )
 
     domains = []
     for number, (columns, grain) in enumerate(wanted):

@@ -4,7 +4,6 @@ A guess is only ever a choice of what to store: a query uses a stored join when 
 very join, and the key is verified on every row first. A wrong guess wastes space and no more.
 """
 
-import os
 from collections.abc import Iterator
 from functools import cached_property
 
@@ -36,7 +35,9 @@ class LinkFinder:
     def links(self, table: TableName) -> list[Link]:
         """The joins from a table: declared ones, then those its names and its values suggest."""
         if table not in self._links:
-            found = [link for link in self._warehouse.declared_links(table) if self._fits(table, link)]
+            found = [
+                link for link in self._warehouse.declared_links(table) if self._fits(table, link)
+            ]
             for link in (*self._by_name(table), *self._by_value(table)):
                 taken = any(link[:2] == other[:2] for other in found)
                 if not taken and self._fits(table, link) and self._mostly_matches(table, link):
@@ -62,7 +63,9 @@ class LinkFinder:
     def _to_keys(self, target: TableName, pairs: list[tuple[str, str]]) -> Iterator[Link]:
         """Links for those pairs of columns that meet a key, alone or else all together."""
         glimpse = self._survey.glimpse(target)
-        singles = [Link((column,), target, (key,)) for column, key in pairs if key in glimpse.unique]
+        singles = [
+            Link((column,), target, (key,)) for column, key in pairs if key in glimpse.unique
+        ]
         yield from singles
         together = {key: column for column, key in pairs if glimpse.columns[key].keylike}
         key = tuple(together)
@@ -73,7 +76,7 @@ class LinkFinder:
                 yield Link(tuple(together.values()), target, key)
 
     def _by_value(self, table: TableName) -> Iterator[Link]:
-        """Codes, such as an airport's, are their own evidence. Whole numbers would match anything."""
+        """Codes, such as an airport's, are their own evidence. Integers would match anything."""
         glimpse = self._survey.glimpse(table)
         for name, seen in glimpse.columns.items():
             coded = seen.field.family is Family.TEXT and seen.keylike
@@ -100,7 +103,10 @@ class LinkFinder:
         ]
         codes = None
         for number, (table, key) in enumerate(owners):
-            outputs = [trees.named(trees.integer(number), "owner"), trees.named(trees.column(key), "code")]
+            outputs = [
+                trees.named(trees.integer(number), "owner"),
+                trees.named(trees.column(key), "code"),
+            ]
             part = trees.select(outputs, self._warehouse.table(table))
             if codes is None:
                 codes = self._warehouse.scratch(part)
@@ -122,7 +128,9 @@ class LinkFinder:
             where=[_join_condition(link, "own", "target")],
         )
         matched = trees.select(
-            [trees.integer(1)], trees.source(glimpse.source, "own"), where=[exp.Exists(this=partners)]
+            [trees.integer(1)],
+            trees.source(glimpse.source, "own"),
+            where=[exp.Exists(this=partners)],
         )
         present = min(glimpse.columns[name].values for name in link.columns)
         return self._warehouse.count(matched) >= _LEAST_MATCHED * present
@@ -137,8 +145,8 @@ def _join_condition(link: Link, own: str, target: str) -> exp.Expr:
 
 def _stems(fields: list[Field]) -> dict[str, str]:
     """Names without separators, and without a short prefix that every column shares."""
-    shared = os.path.commonprefix([field.name for field in fields])
-    skip = shared.find("_") + 1 if len(fields) > 1 and shared.find("_") <= 4 else 0
+    prefixes = {field.name[: field.name.find("_", 0, 5) + 1] for field in fields}
+    skip = len(prefixes.pop()) if len(prefixes) == 1 < len(fields) else 0
     return {field.name: _letters(field.name[skip:]) for field in fields}
 
 
@@ -154,6 +162,11 @@ def _refers(column: str, table: str, key: str) -> bool:
         return False
     subject = next((column.removesuffix(w) for w in _KEY_WORDS if column.endswith(w)), column)
     name = _letters(table).removeprefix("dim").removesuffix("dim")
-    singulars = {name, name.removesuffix("s"), name.removesuffix("es"), name.removesuffix("ies") + "y"}
+    singulars = {
+        name,
+        name.removesuffix("s"),
+        name.removesuffix("es"),
+        name.removesuffix("ies") + "y",
+    }
     names_table = subject.endswith(tuple(singulars)) or name.startswith(subject)
     return len(subject) > 2 and names_table and (key in _KEY_WORDS or key.startswith(subject[:3]))

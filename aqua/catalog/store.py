@@ -35,7 +35,7 @@ def load(warehouse: Warehouse) -> Catalog:
     for record, body in rows:
         if record == "format" and json.loads(body) != FORMAT:
             raise NotSupportedError(
-                f"the synopses are in format {body}, and this Aqua reads format {FORMAT}: upgrade it"
+                f"the synopses are in format {body}, and this Aqua reads {FORMAT}: upgrade it"
             )
     for record, body in rows:
         if record == "facts":

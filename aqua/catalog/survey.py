@@ -70,9 +70,8 @@ class Survey:
         return self.warehouse.count(trees.select(map(trees.column, columns), source, distinct=True))
 
     def likely_keys(self, table: TableName) -> list[tuple[str, ...]]:
-        keys = {(name,) for name in self.glimpse(table).unique}
-        keys |= {*self.warehouse.declared_keys(table), *self.suspected_keys.get(table, ())}
-        return sorted(keys)
+        keys = {*self.warehouse.declared_keys(table), *self.suspected_keys.get(table, ())}
+        return sorted(keys.union((name,) for name in self.glimpse(table).unique))
 
     def _look(self, table: TableName) -> Glimpse:
         source = self.warehouse.table(table)

@@ -87,6 +87,10 @@ class Cursor:
 def _checked(parameters: object) -> Parameters:
     if isinstance(parameters, Mapping):
         return dict(parameters)
-    if parameters is None or (isinstance(parameters, Sequence) and not isinstance(parameters, str | bytes)):
+    if parameters is None or (
+        isinstance(parameters, Sequence) and not isinstance(parameters, str | bytes)
+    ):
         return parameters
-    raise ProgrammingError(f"parameters must be a list, tuple or dict, not {type(parameters).__name__}")
+    raise ProgrammingError(
+        f"parameters must be a list, tuple or dict, not {type(parameters).__name__}"
+    )

@@ -79,7 +79,10 @@ def function_name(node: exp.Expr) -> str | None:
 
 
 def is_aggregate(node: exp.Expr) -> bool:
-    return isinstance(node, exp.AggFunc | exp.Filter) or function_name(node) in ("mean", "count_star")
+    return isinstance(node, exp.AggFunc | exp.Filter) or function_name(node) in (
+        "mean",
+        "count_star",
+    )
 
 
 def has_aggregate(tree: exp.Expr) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -85,9 +86,11 @@ class Cells:
             worst = np.maximum(worst, errors.max(axis=1))
         return worst
 
-    def finish(self, rows: list[Row], frame: Frame, error: float) -> tuple[list[Row], list[Bounds]] | None:
+    def finish(
+        self, rows: list[Row], frame: Frame, error: float
+    ) -> tuple[list[Row], list[Bounds]] | None:
         """The rows as the user sees them, and their bounds. None if any misses the target."""
-        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))[: self._width]
+        columns: list[Sequence[Any]] = list(islice(zip(*rows, strict=True), self._width))
         bounds: list[Sequence[Any]] = [[None] * len(rows)] * self._width
         intervals = []
         for cell in self._estimates:
@@ -98,8 +101,12 @@ class Cells:
                 return None
             intervals.append(ends)
             if cell.position is not None:
-                lows, highs = (map(cell.typed, np.asarray(end).tolist()) for end in (ends.low, ends.high))
-                bounds[cell.position] = list(zip(map(min, lows, shown), map(max, highs, shown), strict=True))
+                lows, highs = (
+                    map(cell.typed, np.asarray(end).tolist()) for end in (ends.low, ends.high)
+                )
+                bounds[cell.position] = list(
+                    zip(map(min, lows, shown), map(max, highs, shown), strict=True)
+                )
 
         frame = replace(frame, bounds=[intervals[index] for index in self._bounded])
         for cell in self._from_bounds:
@@ -139,7 +146,9 @@ def _interval(formula: Formula, frame: Frame) -> Interval:
     if not collapsed.any():
         return ends
     wide = formula.interval(_scaled(frame, _CERTAIN))
-    return Interval(np.where(collapsed, wide.low, ends.low), np.where(collapsed, wide.high, ends.high))
+    return Interval(
+        np.where(collapsed, wide.low, ends.low), np.where(collapsed, wide.high, ends.high)
+    )
 
 
 def _relative_error(value: Array, ends: Interval) -> Array:

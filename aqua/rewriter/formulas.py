@@ -20,7 +20,14 @@ from aqua import trees
 from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate, is_aggregate, refs
 from aqua.rewriter.decline import Decline, unsupported
 from aqua.rewriter.knowledge import Knowledge
-from aqua.rewriter.ranges import ARITHMETIC, MONOTONE, decimal_places, is_numeric, never_null, value_range
+from aqua.rewriter.ranges import (
+    ARITHMETIC,
+    MONOTONE,
+    decimal_places,
+    is_numeric,
+    never_null,
+    value_range,
+)
 from synopses.estimates import Estimate, Noise
 from synopses.intervals import Array, Interval, Values
 
@@ -67,7 +74,7 @@ class Ratio(NamedTuple):
     """An aggregate: one total, perhaps over another."""
 
     total: int
-    count: int | None = None
+    over: int | None = None
 
 
 @dataclass
@@ -167,9 +174,9 @@ class Formulas:
         def total(index: int, frame: Frame) -> Estimate:
             return Estimate.total(index, frame.totals[index], self.terms[index].range)
 
-        if ratio.count is None:
+        if ratio.over is None:
             return partial(total, ratio.total)
-        count, ends = ratio.count, self.terms[ratio.total].range
+        count, ends = ratio.over, self.terms[ratio.total].range
         return lambda frame: Estimate.mean(total(ratio.total, frame), total(count, frame), ends)
 
     def _bound(self, node: exp.Expr, *, is_lower: bool) -> Evaluator:
@@ -208,7 +215,11 @@ def _as_interval(value: Value, frame: Frame) -> Interval:
 def _arithmetic(kind: type[exp.Expr], left: Evaluator, right: Evaluator, frame: Frame) -> Value:
     a, b = left(frame), right(frame)
     # A product of two estimates is far from linear when either is near zero.
-    if isinstance(a, Interval) or isinstance(b, Interval) or (kind is exp.Mul and a.gradient and b.gradient):
+    if (
+        isinstance(a, Interval)
+        or isinstance(b, Interval)
+        or (kind is exp.Mul and a.gradient and b.gradient)
+    ):
         a, b = _as_interval(a, frame), _as_interval(b, frame)
     result: Value = ARITHMETIC[kind](a, b)
     return result

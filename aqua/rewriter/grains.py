@@ -17,7 +17,7 @@ _HOURLY_FORMATS = set("HIp")
 
 
 def coarsest_grain(tree: exp.Expr, column: Ref) -> float:
-    """DAY or HOUR if the expression sees only the column's day or hour, and 0 if it may see more."""
+    """DAY or HOUR if the expression sees only the column's day or hour; 0 if it may see more."""
     uses = (node for node in tree.find_all(exp.Column) if (node.table, node.name) == column)
     return min((0 if node is tree else _grain(node) for node in uses), default=math.inf)
 
@@ -50,4 +50,6 @@ def _format_grain(pattern: exp.Expr) -> int:
     if not pattern.is_string:
         return 0
     codes = {part.lstrip("-")[:1] for part in pattern.name.replace("%%", "").split("%")[1:]}
-    return DAY if codes <= _DAILY_FORMATS else HOUR if codes <= _DAILY_FORMATS | _HOURLY_FORMATS else 0
+    return (
+        DAY if codes <= _DAILY_FORMATS else HOUR if codes <= _DAILY_FORMATS | _HOURLY_FORMATS else 0
+    )

@@ -125,12 +125,18 @@ class _Candidates:
             )
             if not keys:
                 continue
-            crossed = {one for key in keys if len(lists := self._lists_of(key)) > 1 for one in lists}
+            crossed = {
+                one for key in keys if len(lists := self._lists_of(key)) > 1 for one in lists
+            }
             if math.prod(one.rows for one in crossed) > _MOST_COMBINATIONS:
-                raise Decline("the grouping has too many combinations to prove that none is missing")
+                raise Decline(
+                    "the grouping has too many combinations to prove that none is missing"
+                )
             ordered = [one for one in dict.fromkeys(self._lists.values()) if one in component]
             names = {one: f"list{i}" for i, one in enumerate(ordered)}
-            sources = [trees.source(self._read(one, refs(*keys, *joins)), names[one]) for one in ordered]
+            sources = [
+                trees.source(self._read(one, refs(*keys, *joins)), names[one]) for one in ordered
+            ]
 
             def on_lists(node: exp.Expr, names: dict[_List, str] = names) -> exp.Expr | None:
                 ref = as_ref(node)

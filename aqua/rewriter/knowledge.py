@@ -13,7 +13,9 @@ from aqua.warehouse.base import Field, TableName, Warehouse
 class Knowledge:
     """Taken from the catalog where that is fresh. A small table is simply asked."""
 
-    def __init__(self, block: Block, warehouse: Warehouse, tracker: Tracker, *, is_repeatable: bool) -> None:
+    def __init__(
+        self, block: Block, warehouse: Warehouse, tracker: Tracker, *, is_repeatable: bool
+    ) -> None:
         self.block = block
         self.is_repeatable = is_repeatable  # false if the query reads the clock or a variable
         self.warehouse = warehouse
@@ -52,7 +54,9 @@ class Knowledge:
         if facts and any(columns.issuperset(key) for key in facts.keys):
             return True
         table = self.block.tables[alias]
-        return bool(columns) and self.is_small(alias) and is_unique(self.warehouse, table, [*columns])
+        return (
+            bool(columns) and self.is_small(alias) and is_unique(self.warehouse, table, [*columns])
+        )
 
     def _count(self, table: TableName) -> int:
         facts = self._facts(table)
@@ -61,4 +65,6 @@ class Knowledge:
     def _find_extremes(self, alias: str) -> tuple[dict[str, Range], list[str]]:
         if facts := self.facts(alias):
             return facts.ranges, facts.never_null
-        return extremes(self.warehouse, self.block.tables[alias]) if self.is_small(alias) else ({}, [])
+        return (
+            extremes(self.warehouse, self.block.tables[alias]) if self.is_small(alias) else ({}, [])
+        )

@@ -199,6 +199,11 @@ def _row_count(clause: exp.Expr | None) -> int | None:
     options = clause.args.get("limit_options")
     value = clause.args.get("count") if isinstance(clause, exp.Fetch) else clause.expression
     unusual = options and (options.args.get("percent") or options.args.get("with_ties"))
-    if unusual or clause.args.get("offset") or not isinstance(value, exp.Literal) or not value.is_int:
+    if (
+        unusual
+        or clause.args.get("offset")
+        or not isinstance(value, exp.Literal)
+        or not value.is_int
+    ):
         raise unsupported("a LIMIT or OFFSET that is not a plain number")
     return int(value.name)

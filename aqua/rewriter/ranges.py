@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import reduce
 from operator import add, mul, sub, truediv
+from typing import Any
 
 import numpy as np
 from sqlglot import exp
@@ -12,7 +13,12 @@ from aqua.rewriter.knowledge import Knowledge
 from aqua.warehouse.base import Family
 from synopses.intervals import UNBOUNDED, ZERO, Interval, Values
 
-ARITHMETIC = {exp.Add: add, exp.Sub: sub, exp.Mul: mul, exp.Div: truediv}
+ARITHMETIC: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {
+    exp.Add: add,
+    exp.Sub: sub,
+    exp.Mul: mul,
+    exp.Div: truediv,
+}
 MONOTONE: dict[type[exp.Expr], Callable[[Values], Values]] = {
     exp.Sqrt: np.sqrt,
     exp.Ln: np.log,
@@ -168,6 +174,10 @@ def _date_part(node: exp.Expr, known: Knowledge) -> Interval:
     extracted = isinstance(node, exp.Extract)
     most = _PARTS.get(node.name.lower() if extracted else function_name(node) or "")
     moment = node.expression if extracted else node.this
-    if most and isinstance(moment, exp.Expr) and _instants(moment, known, Family.DATE, Family.TIMESTAMP):
+    if (
+        most
+        and isinstance(moment, exp.Expr)
+        and _instants(moment, known, Family.DATE, Family.TIMESTAMP)
+    ):
         return Interval(0.0, float(most))
     return UNBOUNDED

@@ -54,10 +54,10 @@ class Scope:
             self._entries.append(_Entry(source, name, value, merged=name in using))
         right = dict(zip(block.names, block.outputs, strict=True))
         conditions: list[exp.Expr] = []
-        for name, value in zip(using, left, strict=True):
-            if value is None or name not in right:
+        for name, partner in zip(using, left, strict=True):
+            if partner is None or name not in right:
                 raise _unknown(name)
-            conditions.append(value.eq(right[name]))
+            conditions.append(partner.eq(right[name]))
         if join and join.args.get("on"):
             conditions.append(self.bind(join.args["on"]))
         return conditions

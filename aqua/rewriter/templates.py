@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Parameters
@@ -112,8 +112,8 @@ class Constants:
                 else:
                     fixed.add(name)
                     node.replace(_as_literal(node, self._values[name]))
-            elif (name := by_start.get(node.meta.get("start", -1), "")) and _is_plain(node):
-                if node.name == self._literals[name].text:
+            elif name := by_start.get(node.meta.get("start", -1), ""):
+                if _is_plain(node) and node.name == self._literals[name].text:
                     slots.add(name)
                     node.replace(slot(name, kind=constant_kind(node)))
         return tree, tuple(name for name in self.names if name in fixed or name not in slots)
@@ -161,7 +161,11 @@ def _filter_above(node: exp.Expr) -> exp.Expr | None:
 
 def _is_plain(literal: exp.Expr) -> bool:
     top, node = _filter_above(literal), literal.parent
-    if top is None or node is None or (isinstance(node, exp.Interval) and not literal.name.isdigit()):
+    if (
+        top is None
+        or node is None
+        or (isinstance(node, exp.Interval) and not literal.name.isdigit())
+    ):
         return False
     while node is not top and isinstance(node, _TRANSPARENT):
         node = node.parent

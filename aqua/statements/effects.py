@@ -1,14 +1,14 @@
 """What a statement may change, judged from its first words. In doubt, it may change anything."""
 
 from sqlglot import TokenType
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from aqua.errors import ProgrammingError
 from aqua.statements.words import Words, word_of
 from aqua.warehouse.base import Effect
 
 _WRITING_WORDS = {"INSERT", "UPDATE", "DELETE", "MERGE", "COPY"}
-_HARMLESS_WORDS = {"SET", "RESET", "USE", "CHECKPOINT", "FORCE", "ANALYZE", "COMMENT", "PREPARE"}
+_HARMLESS_WORDS = {"CHECKPOINT", "FORCE", "ANALYZE", "COMMENT", "PREPARE"}
 _TRANSACTION_WORDS = {"BEGIN": "begin", "START": "begin", "COMMIT": "commit", "END": "commit"}
 _TRANSACTION_WORDS |= {"ROLLBACK": "rollback", "ABORT": "rollback"}
 
@@ -19,7 +19,8 @@ def writes_within(tokens: list[Token]) -> bool:
     if TokenType.WITH not in kinds:
         return False
     return any(
-        kinds[i - 1] in (TokenType.L_PAREN, TokenType.R_PAREN) and word_of(tokens[i]) in _WRITING_WORDS
+        kinds[i - 1] in (TokenType.L_PAREN, TokenType.R_PAREN)
+        and word_of(tokens[i]) in _WRITING_WORDS
         for i in range(1, len(tokens))
     )
 
@@ -29,6 +30,8 @@ def effect_of(tokens: list[Token]) -> Effect:
     verb = words.next_word()
     if verb in _TRANSACTION_WORDS:
         return Effect(transaction=_TRANSACTION_WORDS[verb])
+    if verb in ("SET", "RESET", "USE"):
+        return Effect(is_setting=True)
     if verb in _HARMLESS_WORDS or (verb == "COPY" and words.take("(")):
         return Effect()
     try:
@@ -45,5 +48,3 @@ def effect_of(tokens: list[Token]) -> Effect:
         return Effect(anything=verb != "CREATE" or replaces)
     except ProgrammingError:
         return Effect(anything=True)
-
-

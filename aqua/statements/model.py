@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from aqua.warehouse.base import Effect
 
@@ -82,4 +82,3 @@ class DropSynopsis:
 
 Upkeep = CreateSynopses | CreateSynopsis | RefreshSynopses | DropSynopses | DropSynopsis
 Statement = Query | Explain | Command | Set | ShowSynopses | Upkeep
-

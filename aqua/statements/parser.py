@@ -3,15 +3,31 @@
 This works on tokens alone. Whatever is not Aqua's goes on as the text that the user wrote.
 """
 
+from itertools import pairwise
 from typing import Any
 
 from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from aqua.errors import NotSupportedError, ProgrammingError
 from aqua.statements.effects import effect_of, writes_within
-from aqua.statements.model import (DEFAULT_BUDGET, Budget, Command, CreateSynopses, CreateSynopsis, DropSynopses, DropSynopsis, Explain, Query, RefreshSynopses, Set, ShowSynopses, Statement)
+from aqua.statements.model import (
+    DEFAULT_BUDGET,
+    Budget,
+    Command,
+    CreateSynopses,
+    CreateSynopsis,
+    DropSynopses,
+    DropSynopsis,
+    Explain,
+    Query,
+    RefreshSynopses,
+    Set,
+    ShowSynopses,
+    Statement,
+    Upkeep,
+)
 from aqua.statements.words import Words, word_of
 from aqua.warehouse.base import Effect
 
@@ -20,18 +36,23 @@ _QUERY_WORDS |= {"SHOW", "DESCRIBE", "DESC", "SUMMARIZE"}
 
 
 def parse(sql: str, dialect: Dialect) -> list[Statement]:
-    try:
-        tokens = dialect.tokenize(sql)
-    except TokenError:
-        return [Command(sql, Effect(anything=True))]  # the warehouse will say what is wrong
-    ends = [i for i, token in enumerate(tokens) if token.token_type is TokenType.SEMICOLON]
-    if not ends:
-        return [_statement(sql, tokens, dialect)] if tokens else []
-    if ends == [len(tokens) - 1] != [0]:
-        return [_statement(sql[: tokens[-1].start], tokens[:-1], dialect)]
-    starts = [0, *(tokens[i].end + 1 for i in ends)]
-    stops = [*(tokens[i].start for i in ends), len(sql)]
-    return [one for a, b in zip(starts, stops, strict=True) for one in parse(sql[a:b], dialect)]
+    return [statement for _, statement in _split(sql, dialect)]
+
+
+def batches(sql: str, dialect: Dialect) -> list[str]:
+    """A script cut after each statement that is there for its rows."""
+    found = [""]
+    for text, statement in _split(sql, dialect):
+        found[-1] += text
+        if isinstance(statement, Query | Explain | ShowSynopses):
+            found.append("")
+    return [text for text in found if text]
+
+
+def only_reads(statement: Statement) -> bool:
+    if isinstance(statement, Command):
+        return statement.effect.is_setting
+    return not isinstance(statement, Upkeep)
 
 
 def parse_budget(text: str, dialect: Dialect) -> Budget:
@@ -42,6 +63,23 @@ def parse_budget(text: str, dialect: Dialect) -> Budget:
     budget = words.budget()
     words.finish()
     return budget
+
+
+def _split(sql: str, dialect: Dialect) -> list[tuple[str, Statement]]:
+    """Each statement, after its text."""
+    try:
+        tokens = dialect.tokenize(sql)
+    except TokenError:
+        return [(sql, Command(sql, Effect(anything=True)))]  # the warehouse will say what is wrong
+    ends = [token for token in tokens if token.token_type is TokenType.SEMICOLON]
+    if len(ends) == len(tokens):
+        return []
+    if not ends:
+        return [(sql, _statement(sql, tokens, dialect))]
+    if ends[0] is tokens[-1]:
+        return [(sql, _statement(sql[: ends[0].start], tokens[:-1], dialect))]
+    cuts = [0, *(token.end + 1 for token in ends), len(sql)]
+    return [one for start, stop in pairwise(cuts) for one in _split(sql[start:stop], dialect)]
 
 
 def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
@@ -78,7 +116,9 @@ def _own_statement(tokens: list[Token]) -> Statement | None:
     if words.take("CREATE", "SYNOPSES"):
         words.form = "CREATE SYNOPSES [ON table, ...] [BUDGET 10% | BUDGET 500 MB]"
         tables = words.tables()
-        statement = CreateSynopses(tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET)
+        statement = CreateSynopses(
+            tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET
+        )
     elif words.take("CREATE", "SYNOPSIS"):
         words.form = "CREATE SYNOPSIS name ON table USING uniform [WITH (rate = 0.01)]"
         statement = _create_synopsis(words)
@@ -111,13 +151,13 @@ def _own_statement(tokens: list[Token]) -> Statement | None:
 def _create_synopsis(words: Words) -> CreateSynopsis:
     name = words.name()
     if words.take("AS"):
-        raise NotSupportedError("rollups are not offered; the kinds of synopsis are: uniform")
+        raise NotSupportedError("a synopsis defined by a query is not offered")
     words.require(words.take("ON"))
     table = words.table()
     words.require(words.take("USING"))
     kind = words.name().name.lower()
     if words.take("("):
-        raise NotSupportedError(f"{kind}(...) is not offered; the kinds of synopsis are: uniform")
+        raise NotSupportedError(f"USING {kind}(...) is not offered")
     options: dict[str, float] = {}
     if words.take("WITH", "("):
         while not options or words.take(","):
@@ -143,5 +183,3 @@ def _without_target(sql: str, tokens: list[Token]) -> tuple[str, list[Token], di
             words.finish()
             return sql[: tokens[start].start], tokens[:start], settings
     return sql, tokens, {}
-
-

@@ -3,7 +3,7 @@
 from typing import NoReturn
 
 from sqlglot import TokenType, exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from aqua.errors import ProgrammingError
 from aqua.settings import number

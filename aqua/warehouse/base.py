@@ -83,6 +83,7 @@ class Effect(NamedTuple):
     table: exp.Table | None = None  # nothing else is changed, unless `anything`
     changes_rows: bool = False  # if it reports any rows, the table is no longer what it was
     anything: bool = False
+    is_setting: bool = False  # of the connection or the engine, so nothing stored is changed
     transaction: str | None = None  # "begin", "commit" or "rollback"
 
 
@@ -104,6 +105,10 @@ class Warehouse(ABC):
     in_transaction: bool
 
     # Connections
+
+    @classmethod
+    @abstractmethod
+    def open(cls, target: str, access: Access) -> Warehouse: ...
 
     @abstractmethod
     def clone(self) -> Warehouse:
@@ -132,8 +137,12 @@ class Warehouse(ABC):
         """The engine's own plan for a query, as pairs of a heading and a text."""
 
     @abstractmethod
-    def is_query(self, sql: str) -> bool:
-        """Whether the engine's own parser sees one query. Raises its syntax errors."""
+    def check_syntax(self, sql: str) -> None:
+        """Raise the engine's own syntax error, if there is one."""
+
+    @abstractmethod
+    def is_contained(self, sql: str) -> bool:
+        """Whether the engine sees one query, which calls nothing that has other effects."""
 
     @abstractmethod
     def define_identities(self, names: Sequence[str]) -> None:

@@ -46,6 +46,8 @@ def draw(
 
     u = trees.column("u")
     halvings = trees.call("log2", trees.real(rate) / trees.call("greatest", u, trees.real(1e-300)))
-    level = trees.call("least", exp.Floor(this=halvings * LEVELS_PER_HALVING), trees.integer(_LAST_LEVEL))
+    level = trees.call(
+        "least", exp.Floor(this=halvings * LEVELS_PER_HALVING), trees.integer(_LAST_LEVEL)
+    )
     kept = [*map(trees.column, columns.values()), trees.named(exp.cast(level, "TINYINT"), LEVEL)]
     return trees.select(kept, trees.source(rows, "numbered"), where=[u < trees.real(rate)])

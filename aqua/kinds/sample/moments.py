@@ -56,15 +56,21 @@ class Moments:
                 elif (i, j) not in self._pairs:
                     self._pairs[i, j] = len(sums)
                     product = exp.Sum(this=_term(i) * _term(j))
-                    sums.append(product if i == j else trees.call("coalesce", product, trees.real(0)))
+                    sums.append(
+                        product if i == j else trees.call("coalesce", product, trees.real(0))
+                    )
         self._sums = len(sums)
 
         inner = [trees.named(value, name) for name, value in self._passed.items()]
         for index, term in enumerate(cells.formulas.terms[1:], 1):
             inner.append(trees.named(trees.double(source.rewrite(term.value)), _term(index).name))
         in_level = trees.column(LEVEL, SAMPLE) >= slot("level")
-        rows = trees.select(inner or [trees.integer(1)], *source.tables, where=[in_level, *source.conditions])
-        query = trees.select([*outputs, *sums, *exact_values], trees.source(rows, "sampled"), group_by=keys)
+        rows = trees.select(
+            inner or [trees.integer(1)], *source.tables, where=[in_level, *source.conditions]
+        )
+        query = trees.select(
+            [*outputs, *sums, *exact_values], trees.source(rows, "sampled"), group_by=keys
+        )
         if order:
             query.set("order", exp.Order(expressions=order))
         self._text = Text(known.warehouse.sql(query))

@@ -128,12 +128,19 @@ class SamplePlan(Plan):
         query = self._moments.render(constants, level, weight)
         rows = warehouse.fetch(*query)
         if not self._moments.rows_seen(rows):
-            return _Attempt(None, self._for_unseen(level, settings), 0, f"too few rows of {name} pass the filters")
+            return _Attempt(
+                None,
+                self._for_unseen(level, settings),
+                0,
+                f"too few rows of {name} pass the filters",
+            )
 
         groups, offset, limit = len(rows), self._block.offset, self._block.limit
         rows = rows[offset : None if limit is None else offset + limit]
         if not rows or (self._ranked and len(rows) < groups):
-            raise unsupported("a LIMIT that cuts off groups ranked by an aggregate, or every group,")
+            raise unsupported(
+                "a LIMIT that cuts off groups ranked by an aggregate, or every group,"
+            )
         frame = self._moments.frame(rows, weight, settings.confidence)
         foreseen = range(self._levels.reaching(1.0) + 1, self._last + 1)
         errors = self._cells.errors(frame, self._levels.noise_scales(level, foreseen))
@@ -145,7 +152,7 @@ class SamplePlan(Plan):
         if finished is None:
             best = errors[foreseen.index(self._first)]
             reach = f"about {best:.1%}" if best < 1 else "no useful bound"
-            shortfall = f"{name} is too small for the {100 * settings.error:g}% target: it would give {reach}"
+            shortfall = f"{name} is too small for {100 * settings.error:g}%: it would give {reach}"
             attempt = _Attempt(None, min(needed, level - 1), seen, shortfall)
             if needed < self._first:
                 return attempt

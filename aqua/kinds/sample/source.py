@@ -30,14 +30,18 @@ class Source:
         lacking = {ref for ref in needed if ref[0] in roles and ref[1] not in roles[ref[0]].columns}
         if own := {ref for ref in lacking if ref[0] == root}:
             raise Decline(f"{known.spoken(own)} is not stored in {synopsis.definition.name}")
-        self._stored = {a: role for a, role in roles.items() if a not in {ref[0] for ref in lacking}}
+        self._stored = {
+            a: role for a, role in roles.items() if a not in {ref[0] for ref in lacking}
+        }
         self.joined_back = [alias for alias in block.tables if alias not in self._stored]
         self._require_many_to_one(root)
 
         warehouse = known.warehouse
         self.tables = [trees.source(warehouse.own(synopsis.storage), SAMPLE)]
         self.tables += [trees.source(warehouse.table(block.tables[a]), a) for a in self.joined_back]
-        self.conditions = [self.rewrite(test) for test in block.conditions if not self._is_stored(test)]
+        self.conditions = [
+            self.rewrite(test) for test in block.conditions if not self._is_stored(test)
+        ]
         self.conditions += [trees.column(r.flag, SAMPLE) for r in self._stored.values() if r.flag]
 
     def rewrite(self, tree: exp.Expr) -> exp.Expr:
@@ -75,10 +79,14 @@ class Source:
     def _require_many_to_one(self, root: str) -> None:
         fixed, open_ = set(self._stored), list(self.joined_back)
         while open_:
-            found = [alias for alias in open_ if self._known.is_key(alias, self._tied(alias, fixed))]
+            found = [
+                alias for alias in open_ if self._known.is_key(alias, self._tied(alias, fixed))
+            ]
             if not found:
                 names = [self._known.block.tables[alias].name for alias in (open_[0], root)]
-                raise Decline("{} is not known to have one row at most for each of {}".format(*names))
+                raise Decline(
+                    "{} is not known to have one row at most for each of {}".format(*names)
+                )
             fixed.update(found)
             open_ = [alias for alias in open_ if alias not in fixed]
 

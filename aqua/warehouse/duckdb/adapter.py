@@ -14,9 +14,19 @@ from sqlglot import exp
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
 from aqua.errors import DatabaseError, Error, NotSupportedError, OperationalError
-from aqua.warehouse.base import Access, Costs, Effect, Field, Link, Nature, TableName, Version, Warehouse
+from aqua.warehouse.base import (
+    Access,
+    Costs,
+    Effect,
+    Field,
+    Link,
+    Nature,
+    TableName,
+    Version,
+    Warehouse,
+)
 from aqua.warehouse.duckdb import storage
-from aqua.warehouse.duckdb.confinement import confine
+from aqua.warehouse.duckdb.confinement import confine, is_contained
 from aqua.warehouse.duckdb.driver import Driver
 from aqua.warehouse.duckdb.schema import DIALECT, Schema, fold, reference
 from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
@@ -40,7 +50,9 @@ class DuckDB(Warehouse):
         self._uncommitted: list[Effect] = []
         self._scanned: Known = {}
         self._defined: set[str] = set()
-        self._commands = 0  # differs on every connection that may have macros or variables of its own
+        self._commands = (
+            0  # differs on every connection that may have macros or variables of its own
+        )
         self._is_clone = False
 
     @classmethod
@@ -133,8 +145,11 @@ class DuckDB(Warehouse):
     def explain(self, sql: str, parameters: Parameters = None) -> list[Row]:
         return self.fetch(f"EXPLAIN {sql}", parameters)
 
-    def is_query(self, sql: str) -> bool:
-        return self._driver.is_query(sql)
+    def check_syntax(self, sql: str) -> None:
+        self._driver.statement_kinds(sql)
+
+    def is_contained(self, sql: str) -> bool:
+        return is_contained(self._driver, self._schema, sql)
 
     def define_identities(self, names: Sequence[str]) -> None:
         for name in names:
@@ -193,7 +208,9 @@ class DuckDB(Warehouse):
     def scratch(self, query: exp.Query) -> exp.Table:
         table = exp.table_(f"aqua_{uuid4().hex}", "main", "temp", quoted=True)
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
-        self.query(exp.Create(this=table, kind="TABLE", expression=query.copy(), properties=temporary))
+        self.query(
+            exp.Create(this=table, kind="TABLE", expression=query.copy(), properties=temporary)
+        )
         return table.copy()
 
     def stored_bytes(self, table: TableName) -> int:
@@ -221,7 +238,9 @@ class DuckDB(Warehouse):
         totals = trees.select([trees.count(), exp.Sum(this=self.hash(values))], self.table(table))
         [(rows, checksum)] = self.query(totals)
         described = repr([checksum, [(name, kind, family.name) for name, kind, family in fields]])
-        version = self._scanned[table] = Version(rows, hashlib.sha256(described.encode()).hexdigest())
+        version = self._scanned[table] = Version(
+            rows, hashlib.sha256(described.encode()).hexdigest()
+        )
         return version
 
     def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:

@@ -6,8 +6,24 @@ from pathlib import PurePath
 import sqlglot
 from sqlglot import exp
 
-from aqua.warehouse.duckdb.driver import Driver
+from aqua.warehouse.duckdb.driver import Driver, called_names
 from aqua.warehouse.duckdb.schema import DIALECT, Schema
+
+# With files shut off, other table functions can still read the database's own file, switch on
+# logs, or run SQL that is hidden in a string.
+_HARMLESS = {"range", "generate_series", "unnest", "repeat", "repeat_row", "json_each", "json_tree"}
+_HARMLESS |= {"histogram", "histogram_values", "pg_timezone_names", "pragma_table_info"}
+_HARMLESS |= {f"duckdb_{what}" for what in ("columns", "constraints", "databases", "functions")}
+_HARMLESS |= {f"duckdb_{what}" for what in ("indexes", "keywords", "schemas", "tables", "views")}
+_HARMLESS |= {"duckdb_types", "pragma_version", "summary"}
+
+# A PIVOT is MULTI, as it first lists the values that become its columns.
+_QUERY_KINDS = (["SELECT"], ["MULTI"], ["EXPLAIN"])
+
+
+def is_contained(driver: Driver, schema: Schema, sql: str) -> bool:
+    is_query = driver.statement_kinds(sql) in _QUERY_KINDS
+    return is_query and called_names(sql) & schema.table_functions <= _HARMLESS
 
 
 def confine(driver: Driver, schema: Schema) -> None:

@@ -6,12 +6,13 @@ import weakref
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
 
-from aqua import errors
 from aqua.answer import Answer, Column, Parameters, Row
+from aqua.errors import BY_NAME, Error, InterfaceError
 
 _BATCH_ROWS = 2048
 
@@ -21,12 +22,24 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        known = (errors.BY_NAME.get(base.__name__) for base in type(error).__mro__)
+        known = (BY_NAME.get(base.__name__) for base in type(error).__mro__)
         raise next(kind for kind in known if kind)(str(error)) from error
     except RuntimeError as error:
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise error.__cause__ from None
         raise
+
+
+def called_names(sql: str) -> set[str]:
+    """The words that stand before an opening parenthesis, as DuckDB itself divides the text."""
+    text, tokens = sql.encode(), duckdb.tokenize(sql)
+    ends = [start for start, _ in tokens[1:]]
+    words = [
+        text[start:end].decode().strip().strip('"').lower()
+        for (start, kind), end in zip(tokens, [*ends, len(text)], strict=False)
+        if kind != duckdb.token_type.comment
+    ]
+    return {word for word, following in pairwise(words) if following.startswith("(")}
 
 
 class _Stream(Iterator[Row]):
@@ -35,7 +48,7 @@ class _Stream(Iterator[Row]):
     def __init__(self, connection: duckdb.DuckDBPyConnection, first: list[Row]) -> None:
         self._connection: duckdb.DuckDBPyConnection | None = connection
         self._rows = deque(first)
-        self._failure: errors.Error | None = None
+        self._failure: Error | None = None
 
     def __next__(self) -> Row:
         if not self._rows:
@@ -49,7 +62,7 @@ class _Stream(Iterator[Row]):
             try:
                 with _translated():
                     batch = self._connection.fetchmany(_BATCH_ROWS)
-            except errors.Error as error:
+            except Error as error:
                 self.abandon(error)
                 return
             self._rows.extend(batch)
@@ -60,7 +73,7 @@ class _Stream(Iterator[Row]):
         while self._connection:
             self._fetch()
 
-    def abandon(self, failure: errors.Error) -> None:
+    def abandon(self, failure: Error) -> None:
         if self._connection:
             self._connection, self._failure = None, failure
 
@@ -83,7 +96,7 @@ class Driver:
 
     def close(self) -> None:
         for stream in self._streams:
-            stream.abandon(errors.InterfaceError("the connection was closed with rows unread"))
+            stream.abandon(InterfaceError("the connection was closed with rows unread"))
         self._connection.close()
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
@@ -110,11 +123,9 @@ class Driver:
         self._streams.add(stream)
         return Answer(columns, stream, rowcount)
 
-    def is_query(self, sql: str) -> bool:
+    def statement_kinds(self, sql: str) -> list[str]:
         with _translated():
-            statements = self._connection.extract_statements(sql)
-        # A PIVOT is MULTI, as it first lists the values that become its columns.
-        return [statement.type.name for statement in statements] in (["SELECT"], ["MULTI"], ["EXPLAIN"])
+            return [statement.type.name for statement in self._connection.extract_statements(sql)]
 
     def _make_way(self) -> None:
         """A connection has one pending result, so finish any that someone may still read."""

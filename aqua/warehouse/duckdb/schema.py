@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from sqlglot import Dialect, TokenType, exp
@@ -58,6 +59,11 @@ _FUNCTIONS = """
     ORDER BY nature = 'user-defined'
 """
 
+_TABLE_FUNCTIONS = """
+    SELECT DISTINCT function_name FROM duckdb_functions()
+    WHERE internal AND function_type IN ('table', 'table_macro')
+"""
+
 
 def fold(name: str) -> str:
     """A name as DuckDB compares it: ASCII letters alone ignore case."""
@@ -99,7 +105,9 @@ class Schema:
             probes.append(exp.cast(trees.call("current_setting", exp.convert(name)), "TEXT"))
         [state] = driver.fetch(trees.select(probes).sql(DIALECT))
         self._home, settings = state[:2], dict(zip(_USUAL_SETTINGS, state[2:], strict=True))
-        self.unusual_settings = [name for name in settings if settings[name] != _USUAL_SETTINGS[name]]
+        self.unusual_settings = [
+            name for name in settings if settings[name] != _USUAL_SETTINGS[name]
+        ]
         self.context: Hashable = hash((frozenset(self.relations), state))
 
     def resolve(self, table: exp.Table) -> TableName | None:
@@ -139,13 +147,19 @@ class Schema:
     def constraints(self) -> dict[TableName, list[tuple[str, ...] | Link]]:
         """Each table's unique keys and foreign keys."""
         found: dict[TableName, list[tuple[str, ...] | Link]] = {}
-        for schema, name, columns, target, key in self._driver.fetch(_CONSTRAINTS, [self._database]):
+        for schema, name, columns, target, key in self._driver.fetch(
+            _CONSTRAINTS, [self._database]
+        ):
             own = tuple(map(fold, columns))
             parent = target and self.resolve(reference(self._database, TableName(schema, target)))
             if parent or not target:
                 entry = Link(own, parent, tuple(map(fold, key))) if parent else own
                 found.setdefault(TableName(schema, name), []).append(entry)
         return found
+
+    @cached_property
+    def table_functions(self) -> set[str]:
+        return {name for (name,) in self._driver.fetch(_TABLE_FUNCTIONS)}
 
     @cached_property
     def function_natures(self) -> dict[str, Nature]:
@@ -157,7 +171,9 @@ class Schema:
             name: natures[called]
             for name, calls in macros
             if name not in natures
-            for called in sorted(calls & natures.keys(), key=lambda c: natures[c] is not Nature.STABLE)
+            for called in sorted(
+                calls & natures.keys(), key=lambda c: natures[c] is not Nature.STABLE
+            )
         }:
             natures |= hidden
         del natures["select"]
@@ -168,7 +184,7 @@ def _calls(sql: str) -> set[str]:
     tokens = DIALECT.tokenize(sql)
     return {
         token.text.lower()
-        for token, following in zip(tokens, tokens[1:], strict=False)
+        for token, following in pairwise(tokens)
         if following.token_type is TokenType.L_PAREN or token.token_type is TokenType.SELECT
     }
 

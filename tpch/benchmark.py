@@ -1,0 +1,122 @@
+"""Timing each query through the Python client, and on the warehouse alone."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from random import Random
+from statistics import geometric_mean, median
+from typing import NamedTuple, TypeVar
+
+from aqua import Answer, Connection
+from aqua.answer import Row
+from aqua.comparison import Comparison, compare
+from aqua.warehouse.base import SCHEMA, Warehouse
+from tpch import templates
+
+_Value = TypeVar("_Value")
+
+
+class _Run(NamedTuple):
+    exact_ms: float
+    aqua_ms: float
+    answer: Answer
+    comparison: Comparison
+
+
+@dataclass
+class Measurement:
+    """One query over all its runs. Times are medians, and errors are the worst."""
+
+    query: int
+    exact_ms: float
+    aqua_ms: float
+    gain: float
+    runs: int
+    estimated_runs: int
+    promised_error: float
+    actual_error: float
+    intervals: int
+    intervals_held: int
+    same_rows: bool
+    synopsis: str | None
+    reason: str | None
+
+    @property
+    def is_estimated(self) -> bool:
+        """In most runs, and so in the one whose time is the median."""
+        return self.estimated_runs > self.runs / 2
+
+
+@dataclass
+class Summary:
+    scale: float
+    build_seconds: float
+    synopsis_bytes: int
+    table_bytes: int
+    estimated: int
+    gain_estimated: float | None  # geometric means
+    gain_all: float | None
+
+
+def measure(
+    connection: Connection, warehouse: Warehouse, number: int, scale: float, runs: int, seed: int
+) -> Measurement:
+    """One more run than asked goes first and is not counted, so that both sides start warm."""
+    random = Random(f"{seed} {number}")
+    texts = [templates.query(number, random, scale) for _ in range(runs + 1)]
+    _, *counted = (
+        _run(connection, warehouse, sql, aqua_first=i % 2 == 0) for i, sql in enumerate(texts)
+    )
+    exact_ms, aqua_ms = (
+        median(run.exact_ms for run in counted),
+        median(run.aqua_ms for run in counted),
+    )
+    found = [run.comparison for run in counted]
+    return Measurement(
+        query=number,
+        exact_ms=exact_ms,
+        aqua_ms=aqua_ms,
+        gain=exact_ms / aqua_ms,
+        runs=runs,
+        estimated_runs=sum(not run.answer.exact for run in counted),
+        promised_error=max(one.promised for one in found),
+        actual_error=max(one.actual for one in found),
+        intervals=sum(one.intervals for one in found),
+        intervals_held=sum(one.held for one in found),
+        same_rows=all(one.same_rows for one in found),
+        synopsis=next((name for run in counted for name in run.answer.synopses), None),
+        reason=next((run.answer.reason for run in counted if run.answer.reason), None),
+    )
+
+
+def summarise(
+    measurements: list[Measurement], warehouse: Warehouse, scale: float, build_seconds: float
+) -> Summary:
+    sizes = {table: warehouse.stored_bytes(table) for table in warehouse.tables()}
+    own = sum(size for table, size in sizes.items() if table.schema == SCHEMA)
+    estimated = [one for one in measurements if one.is_estimated]
+    gains = _mean_gain(estimated), _mean_gain(measurements)
+    return Summary(scale, build_seconds, own, sum(sizes.values()) - own, len(estimated), *gains)
+
+
+def timed(work: Callable[[], _Value]) -> tuple[float, _Value]:
+    """Milliseconds, and the result."""
+    start = time.perf_counter()
+    result = work()
+    return 1000 * (time.perf_counter() - start), result
+
+
+def _run(connection: Connection, warehouse: Warehouse, sql: str, *, aqua_first: bool) -> _Run:
+    def through_aqua() -> tuple[list[Row], Answer]:
+        cursor = connection.execute(sql)
+        return cursor.fetchall(), cursor.answer
+
+    early = timed(through_aqua) if aqua_first else None
+    exact_ms, truth = timed(lambda: warehouse.fetch(sql))
+    aqua_ms, (rows, answer) = early or timed(through_aqua)
+    return _Run(exact_ms, aqua_ms, answer, compare(rows, answer.bounds, truth))
+
+
+def _mean_gain(measurements: Iterable[Measurement]) -> float | None:
+    gains = [one.gain for one in measurements]
+    return geometric_mean(gains) if gains else None

@@ -1,0 +1,91 @@
+"""aqua tpch"""
+
+from contextlib import closing
+from pathlib import Path
+
+import click
+import platformdirs
+from sqlglot import exp
+
+import aqua
+from aqua.cli import options
+from aqua.settings import Settings
+from aqua.warehouse import adapter_for
+from aqua.warehouse.base import Access, Warehouse
+from tpch import benchmark, data, report, templates
+
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
+    known = {str(number): number for number in templates.NUMBERS}
+    names = (
+        known
+        if text is None
+        else [name.strip().upper().removeprefix("Q") for name in text.split(",")]
+    )
+    if not known.keys() >= set(names):
+        raise click.BadParameter(f"{text!r} is not a list of numbers from 1 to 22, such as 1,6")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+@click.command()
+@click.option(
+    "--scale", type=click.FloatRange(0.01, 100_000), help="1 is 6 million line items.  [default: 1]"
+)
+@click.option("--queries", callback=_numbers, help="Such as 1,6.  [default: all]")
+@options.error
+@click.option(
+    "--warehouse", "target", metavar="DB", help="Use this file, and create it if it is missing."
+)
+@click.option(
+    "--runs", default=5, show_default=True, type=click.IntRange(1), help="Timed runs of each query."
+)
+@click.option("--seed", default=0, show_default=True, help="For the parameters and the samples.")
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=platformdirs.user_cache_path("aqua"),
+    envvar="AQUA_CACHE",
+    show_envvar=True,
+    help="The folder for generated data.  [default: the user's cache]",
+)
+@options.output_format
+def tpch(
+    scale: float | None,
+    queries: list[int],
+    error: str,
+    target: str | None,
+    runs: int,
+    seed: int,
+    cache: Path,
+    output_format: str,
+) -> None:
+    """Run TPC-H exactly and through Aqua, and compare."""
+    settings = vars(Settings().changed(error=error, seed=seed))
+    target = target or str(cache / f"tpch-{scale or 1:g}.duckdb")
+    adapter = adapter_for(target)
+    if not (path := Path(target).expanduser()).exists():
+        data.create(path, scale or 1, options.progress)
+    with closing(adapter.open(target, Access.READ)) as warehouse:
+        scale = _scale_of(warehouse, target, scale)
+
+    with aqua.connect(target, progress=options.progress, **settings) as connection:
+        build_ms, _ = benchmark.timed(lambda: connection.execute("CREATE SYNOPSES"))
+    with (
+        aqua.connect(target, read_only=True, **settings) as connection,
+        closing(adapter.open(target, Access.READ)) as warehouse,
+    ):
+        options.progress(f"Running each query {runs + 1} times, exactly and through Aqua")
+        found = [benchmark.measure(connection, warehouse, n, scale, runs, seed) for n in queries]
+        summary = benchmark.summarise(found, warehouse, scale, build_ms / 1000)
+    report.write(found, summary, output_format)
+    if wrong := [f"Q{one.query}" for one in found if not one.same_rows]:
+        raise click.ClickException(f"the rows differ from the warehouse's in {', '.join(wrong)}")
+
+
+def _scale_of(warehouse: Warehouse, target: str, asked: float | None) -> float:
+    if missing := [name for name in data.TABLES if not warehouse.resolve(exp.table_(name))]:
+        raise aqua.OperationalError(f"{target} lacks the TPC-H tables {', '.join(missing)}")
+    scale = warehouse.count(exp.table_("supplier")) / data.SUPPLIERS_PER_SCALE
+    if asked and abs(scale - asked) > 0.01 * asked:
+        raise aqua.ProgrammingError(f"{target} holds TPC-H at scale {scale:g}, not {asked:g}")
+    return scale

@@ -64,9 +64,8 @@ def carry_out(statement: model.Upkeep, user: Warehouse, seed: int, progress: Pro
         raise ProgrammingError("synopses cannot be changed inside a transaction; end it first")
     warehouse = user.clone()
     try:
-        with warehouse.maintaining():
-            builder = _Builder(user, warehouse, store.load(warehouse), seed, progress)
-            built = builder.run(statement)
+        builder = _Builder(user, warehouse, store.load(warehouse), seed, progress)
+        built = builder.run(statement)
     finally:
         warehouse.close()
     if not builder.catalog.synopses:
@@ -116,7 +115,6 @@ class _Builder:
             self.progress(f"No table has over {SMALL_TABLE_ROWS:,} rows, so none needs a synopsis")
         for _ in range(_MOST_SHRINKS + 1):
             built = self._commit(choice.designs, replaced, survey)
-            self.warehouse.flush()
             size = sum(_bytes(self.warehouse, self.catalog.synopses[name]) for name in built)
             if size <= choice.allowance:
                 break
@@ -183,6 +181,7 @@ class _Builder:
             store.save(warehouse, catalog, previous)
         if not catalog.synopses:
             store.remove_if_empty(warehouse)
+        warehouse.flush()
         return [design.definition.name for design in designs]
 
     def _table(self, reference: exp.Table) -> TableName:

@@ -14,7 +14,11 @@ from aqua.settings import Settings
 from server import guards
 from server.pool import Pool
 
-_STATUS = {errors.ReadOnlyError: 403, errors.InternalError: 500, errors.OperationalError: 503}
+_STATUS: dict[type[errors.Error], int] = {
+    errors.ReadOnlyError: 403,
+    errors.InternalError: 500,
+    errors.OperationalError: 503,
+}
 
 
 class QueryRequest(BaseModel, extra="allow"):

@@ -24,7 +24,7 @@ def write_answer(answer: Answer, output_format: str) -> None:
         write_csv(names, answer.rows)
     elif names:
         rows = list(answer.rows)
-        bounds = answer.bounds or [[None] * len(names)] * len(rows)
+        bounds = answer.bounds or [(None,) * len(names)] * len(rows)
         cells = [list(map(_cell, *pair)) for pair in zip(rows, bounds, strict=True)]
         columns = zip(*rows, strict=True)
         numeric = [any(type(value) in (int, float, Decimal) for value in one) for one in columns]

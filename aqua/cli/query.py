@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from typing import TextIO
+from typing import IO, Any
 
 import click
 from sqlglot import Dialect
@@ -34,11 +34,11 @@ from aqua.warehouse import adapter_for
 def query(
     db: str,
     sql: str | None,
-    file: TextIO | None,
+    file: IO[str] | None,
     comparing: bool,
     output_format: str,
     token: str | None,
-    **settings: str,
+    **settings: Any,
 ) -> None:
     """Run SQL on DB. It may also come from a file or from standard input."""
     if sql is not None and file is not None:
@@ -57,7 +57,7 @@ def query(
             _run(connection, batch, dialect, output_format, comparing=comparing)
 
 
-def _read(file: TextIO) -> str:
+def _read(file: IO[str]) -> str:
     try:
         text = file.read()
     except UnicodeDecodeError:
@@ -93,7 +93,7 @@ def _run(
             exact.rows = iter(truth)
             output.write_answer(exact, output_format)
         note(
-            f"Exact in {milliseconds:,.1f} ms, {milliseconds / answer.elapsed_ms:,.1f} times as long. "
+            f"Exact in {milliseconds:,.1f} ms; gain {milliseconds / answer.elapsed_ms:,.1f}x. "
             f"Error promised {found.promised:.2%}, actual {found.actual:.2%}; "
             f"{found.held} of {found.intervals} intervals held."
         )

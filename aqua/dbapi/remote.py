@@ -21,7 +21,7 @@ class RemoteSession:
         try:
             self._client = httpx.Client(
                 base_url=address,
-                headers={"Authorization": f"Bearer {token}".encode()} if token else None,
+                headers={b"Authorization": f"Bearer {token}".encode()} if token else None,
                 timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS),
             )
         except httpx.InvalidURL as error:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sqlglot import exp
@@ -30,6 +30,12 @@ class _Cell:
     formula: Formula
     position: int | None = None  # in the result; None if only its bounds are shown
     typed: Callable[[float], Any] = float
+
+
+class Finished(NamedTuple):
+    rows: list[Row]
+    bounds: list[Bounds]
+    error: float  # the widest half-width, relative to its estimate
 
 
 class Cells:
@@ -86,19 +92,18 @@ class Cells:
             worst = np.maximum(worst, errors.max(axis=1))
         return worst
 
-    def finish(
-        self, rows: list[Row], frame: Frame, error: float
-    ) -> tuple[list[Row], list[Bounds]] | None:
+    def finish(self, rows: list[Row], frame: Frame, target: float) -> Finished | None:
         """The rows as the user sees them, and their bounds. None if any misses the target."""
         columns: list[Sequence[Any]] = list(islice(zip(*rows, strict=True), self._width))
         bounds: list[Sequence[Any]] = [[None] * len(rows)] * self._width
-        intervals = []
+        intervals, worst = [], 0.0
         for cell in self._estimates:
             ends = _interval(cell.formula, frame)
             shown = _point(cell, frame) if cell.position is None else columns[cell.position]
             values = np.array(shown, dtype=float)
-            if not (_relative_error(values, ends) <= error).all():
+            if not (error := float(_relative_error(values, ends).max())) <= target:
                 return None
+            worst = max(worst, error)
             intervals.append(ends)
             if cell.position is not None:
                 lows, highs = (
@@ -108,13 +113,12 @@ class Cells:
                     zip(map(min, lows, shown), map(max, highs, shown), strict=True)
                 )
 
-        frame = replace(frame, bounds=[intervals[index] for index in self._bounded])
         for cell in self._from_bounds:
-            values = _point(cell, frame)
+            values = _point(cell, replace(frame, bounds=[intervals[i] for i in self._bounded]))
             if cell.position is None or not np.isfinite(values).all():
                 return None
             columns[cell.position] = list(map(cell.typed, values.tolist()))
-        return list(zip(*columns, strict=True)), list(zip(*bounds, strict=True))
+        return Finished(list(zip(*columns, strict=True)), list(zip(*bounds, strict=True)), worst)
 
     def _cell(self, tree: exp.Expr, kind: exp.DataType, position: int | None) -> _Cell:
         formula = self.formulas.compile(tree)

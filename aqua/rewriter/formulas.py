@@ -24,6 +24,7 @@ from aqua.rewriter.ranges import (
     ARITHMETIC,
     MONOTONE,
     decimal_places,
+    is_indicator,
     is_numeric,
     never_null,
     value_range,
@@ -118,7 +119,7 @@ class Formulas:
                 f"an aggregate of {self.known.spoken(refs(value))} has no known bound on what one "
                 "row can add, so a sample could miss a huge one"
             )
-        return self._term(Term(trees.bare(value), ends))
+        return self._term(Term(trees.bare(value), ends, is_indicator(value)))
 
     def _count(self, value: exp.Expr) -> int:
         if never_null(value, self.known):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sqlglot import exp
 
+from aqua import trees
 from aqua.rewriter.block import as_ref, function_name
 from aqua.rewriter.knowledge import Knowledge
 from aqua.warehouse.base import Family
@@ -66,6 +67,17 @@ def never_null(node: exp.Expr, known: Knowledge) -> bool:
     if isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Paren | exp.Abs):
         return all(never_null(part, known) for part in node.iter_expressions())
     return isinstance(node, exp.Literal | exp.Boolean)
+
+
+def is_indicator(node: exp.Expr) -> bool:
+    """Whether it can only be 0, 1 or NULL."""
+    node = trees.bare(node)
+    if isinstance(node, exp.Case | exp.If):
+        return all(map(is_indicator, _branches(node)))
+    if isinstance(node, exp.Cast):
+        return node.to.is_type(exp.DType.BOOLEAN) or is_indicator(node.this)
+    is_bit = isinstance(node, exp.Literal) and node.name in ("0", "1")
+    return is_bit or isinstance(node, exp.Null | exp.Predicate)
 
 
 def _range(node: exp.Expr, known: Knowledge) -> Interval:

@@ -11,9 +11,10 @@ from __future__ import annotations
 import datetime
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any, NamedTuple
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import Dialect, Generator, TokenType, exp
 from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token
 
@@ -85,10 +86,12 @@ class Constants:
         if name[0] == "$":
             key = f"p{name[1:]}"
             parameters[key] = self._values[name]
-            return self._dialect.generate(exp.Placeholder(this=key), copy=False)
+            return self.sql(exp.Placeholder(this=key))
         token = self._literals[name]
-        literal = exp.Literal(this=token.text, is_string=token.token_type is _STRING)
-        return self._dialect.generate(literal, copy=False)
+        return self.sql(exp.Literal(this=token.text, is_string=token.token_type is _STRING))
+
+    def sql(self, leaf: exp.Expr) -> str:
+        return _generator(self._dialect).sql(leaf)
 
     def parse(self) -> tuple[exp.Expr, tuple[str, ...]]:
         """The tree with slots in its filters, and the names of the constants that stay fixed."""
@@ -112,10 +115,11 @@ class Constants:
                 else:
                     fixed.add(name)
                     node.replace(_as_literal(node, self._values[name]))
-            elif name := by_start.get(node.meta.get("start", -1), ""):
-                if _is_plain(node) and node.name == self._literals[name].text:
-                    slots.add(name)
-                    node.replace(slot(name, kind=constant_kind(node)))
+                continue
+            name = by_start.get(node.meta.get("start", -1), "")
+            if name and _is_plain(node) and node.name == self._literals[name].text:
+                slots.add(name)
+                node.replace(slot(name, kind=constant_kind(node)))
         return tree, tuple(name for name in self.names if name in fixed or name not in slots)
 
 
@@ -131,11 +135,19 @@ class Text:
         self._pieces = sql.split(_MARK)
         self.constants = tuple(name for name in self._pieces[1::2] if name[0] in "#$")
 
-    def render(self, constants: Constants, own: Mapping[str, str] | None = None) -> Rendered:
-        """`own` has the SQL for slots that a plan made itself."""
-        pieces, own, parameters = self._pieces.copy(), own or {}, dict[str, Any]()
-        pieces[1::2] = (own.get(name) or constants.fill(name, parameters) for name in pieces[1::2])
+    def render(self, constants: Constants, own: Mapping[str, exp.Expr] | None = None) -> Rendered:
+        """`own` has the values for slots that a plan made itself."""
+        parameters: dict[str, Any] = {}
+        texts = {name: constants.fill(name, parameters) for name in self.constants}
+        texts |= {name: constants.sql(value) for name, value in (own or {}).items()}
+        pieces = self._pieces.copy()
+        pieces[1::2] = map(texts.__getitem__, pieces[1::2])
         return Rendered("".join(pieces), parameters)
+
+
+@cache
+def _generator(dialect: Dialect) -> Generator:
+    return dialect.generator()
 
 
 def _numbered(tokens: list[Token]) -> list[Token]:

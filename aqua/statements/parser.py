@@ -31,6 +31,7 @@ from aqua.statements.model import (
 from aqua.statements.words import Words, word_of
 from aqua.warehouse.base import Effect
 
+_OWN_WORDS = {"CREATE", "SHOW", "REFRESH", "DROP", "SET", "RESET"}
 _QUERY_WORDS = {"SELECT", "WITH", "FROM", "(", "VALUES", "TABLE", "PIVOT", "UNPIVOT"}
 _QUERY_WORDS |= {"SHOW", "DESCRIBE", "DESC", "SUMMARIZE"}
 
@@ -86,7 +87,7 @@ def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
     first = word_of(tokens[0])
     if first == "EXPLAIN":
         return _explain(sql, sql[tokens[0].end + 1 :], dialect)
-    if own := _own_statement(tokens):
+    if first in _OWN_WORDS and (own := _own_statement(tokens)):
         return own
     sql, tokens, settings = _without_target(sql, tokens)
     if writes_within(tokens):
@@ -170,6 +171,8 @@ def _create_synopsis(words: Words) -> CreateSynopsis:
 
 def _without_target(sql: str, tokens: list[Token]) -> tuple[str, list[Token], dict[str, Any]]:
     """Split off a closing ERROR WITHIN clause."""
+    if "within" not in sql.lower():
+        return sql, tokens, {}
     tail = [word_of(token) for token in tokens[-12:]]
     if tail[-3:-2] == ["WITHIN"] and tail[-1] in ("MILLISECONDS", "SECONDS"):
         raise NotSupportedError("time limits are not offered; give a target with ERROR WITHIN")

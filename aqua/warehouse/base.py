@@ -156,7 +156,7 @@ class Warehouse(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, on one snapshot, for changes to Aqua's own schema."""
+        """All or nothing, on one snapshot, for changes to Aqua's own schema and no other."""
         self.fetch("BEGIN")
         try:
             yield
@@ -222,6 +222,10 @@ class Warehouse(ABC):
         """About this share of the rows, chosen cheaply and alike each time. Not for answers."""
 
     @abstractmethod
+    def stripes(self, table: TableName, rows: int) -> exp.Select:
+        """A few thousand of a table's `rows`, from all over it, in far less time than a scan."""
+
+    @abstractmethod
     def scratch(self, query: exp.Query) -> exp.Table:
         """Keep a query's rows until this connection closes."""
 
@@ -259,11 +263,6 @@ class Warehouse(ABC):
     @abstractmethod
     def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
         """Whether the table is still at a version. None if unknown and not worth a scan now."""
-
-    @abstractmethod
-    @contextmanager
-    def maintaining(self) -> Iterator[None]:
-        """Brackets writes that touch only Aqua's schema, so that they cast no doubt on tables."""
 
     @abstractmethod
     def forget_versions(self) -> None:

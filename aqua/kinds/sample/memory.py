@@ -4,13 +4,12 @@ A template starts where its recent statements ended, which saves a first attempt
 level depend on history, so each statement's outcome is kept too: asked again, it gets the same.
 """
 
-import statistics
 import threading
 from collections import deque
 
 from cachetools import LRUCache
 
-_STATEMENTS, _TEMPLATES, _RECENT = 200_000, 10_000, 7
+_STATEMENTS, _TEMPLATES, _RECENT = 200_000, 10_000, 9
 
 
 class Memory:
@@ -25,9 +24,10 @@ class Memory:
             return self._outcomes.get(statement)
 
     def usual_need(self, template: int) -> int | None:
+        """A level that would have done for most of the template's recent statements."""
         with self._lock:
             needs = self._needs.get(template)
-            return statistics.median_low(needs) if needs else None
+            return sorted(needs)[len(needs) // 4] if needs else None
 
     def record(self, template: int, needed: int, statement: int, outcome: int | str) -> None:
         with self._lock:

@@ -8,6 +8,7 @@ The warehouse computes, casts and sorts the estimates, so they follow its rules 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -27,7 +28,7 @@ from synopses.estimates import Noise
 
 class Moments:
     def __init__(self, known: Knowledge, source: Source, cells: Cells, columns: Sequence[Column]):
-        block, self._warehouse_sql = known.block, known.warehouse.dialect.generate
+        block = known.block
         self._source, self._formulas = source, cells.formulas
         self._passed: dict[str, exp.Expr] = {}
         self._width = len(columns)
@@ -76,9 +77,7 @@ class Moments:
         self._text = Text(known.warehouse.sql(query))
 
     def render(self, constants: Constants, level: int, weight: float) -> Rendered:
-        values = {"level": trees.integer(level), "weight": trees.real(weight)}
-        own = {name: self._warehouse_sql(value, copy=False) for name, value in values.items()}
-        return self._text.render(constants, own)
+        return self._text.render(constants, _slots(level, weight))
 
     def frame(self, rows: list[Row], weight: float, confidence: float) -> Frame:
         """The totals and their covariances in a result, where every row had the same weight."""
@@ -114,6 +113,11 @@ class Moments:
 
     def _sum(self, index: int) -> exp.Expr:
         return trees.count() if index == ROWS else exp.Sum(this=_term(index))
+
+
+@lru_cache(maxsize=1024)
+def _slots(level: int, weight: float) -> dict[str, exp.Expr]:
+    return {"level": trees.integer(level), "weight": trees.real(weight)}
 
 
 def _term(index: int) -> exp.Column:

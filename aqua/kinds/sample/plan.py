@@ -19,8 +19,10 @@ from aqua.rewriter.block import has_aggregate
 from aqua.rewriter.cells import Cells
 from aqua.rewriter.costs import scan_seconds, seconds_per_row
 from aqua.rewriter.decline import Decline, unsupported
+from aqua.rewriter.formulas import Frame
 from aqua.rewriter.groups import GroupProof
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.sieves import sieves
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
@@ -34,6 +36,10 @@ _ENOUGH_TO_FORECAST = 50
 # A sampled row costs more than a table's: its squares are summed too, and fewer threads share it.
 _SAMPLE_SLOWDOWN = 2.5
 _OWN_SECONDS = 3e-4
+# A forecast that could be off by more than this factor is given a level to spare.
+_SURE = 1.1
+# An error this near the target shows that the next smaller level would miss it.
+_CLOSE = 0.9
 
 
 class _Attempt(NamedTuple):
@@ -54,6 +60,9 @@ class SamplePlan(Plan):
         source, root = _source(synopsis, layout, known)
         self._proof = GroupProof(known)
         self._moments = Moments(known, source, self._cells, columns)
+
+        self._sieves = sieves(known, source.joined_back)
+        self._rows = known.rows(root)
 
         self._levels = Levels(layout.rate)
         self._first = max(self._levels.reaching(0.9), 0) + (layout.rate > 0.9)
@@ -77,6 +86,8 @@ class SamplePlan(Plan):
         recalled = MEMORY.outcome(statement)
         if isinstance(recalled, str):
             raise Decline(recalled)
+        if recalled is None and self._is_hopeless(warehouse, constants, settings, largest):
+            raise Decline(f"too few rows of {self._synopsis.definition.name} pass the filters")
 
         level = self._first_level(template, largest) if recalled is None else recalled
         while True:
@@ -109,14 +120,14 @@ class SamplePlan(Plan):
         usual = MEMORY.usual_need(template)
         if usual is None or usual < largest:
             return self._last
-        return min(max(usual - 1, largest), self._last)  # a level to spare saves second attempts
+        return min(usual, self._last)
 
     def _next_level(self, level: int, attempt: _Attempt, largest: int) -> int | None:
         """Go straight to the size foreseen. Give up unless even a hopeful reading fits."""
         doubt = 1 + 3 / math.sqrt(attempt.rows_seen) if attempt.rows_seen else 1
         if level <= largest or attempt.needed + _steps(doubt) < largest:
             return None
-        following = min(attempt.needed - 1, level - 1)
+        following = min(attempt.needed - (doubt > _SURE), level - 1)
         if following < largest and 0 < attempt.rows_seen < _ENOUGH_TO_FORECAST:
             following = level - _steps(2 * _ENOUGH_TO_FORECAST / attempt.rows_seen)
         return max(following, largest)
@@ -142,34 +153,51 @@ class SamplePlan(Plan):
                 "a LIMIT that cuts off groups ranked by an aggregate, or every group,"
             )
         frame = self._moments.frame(rows, weight, settings.confidence)
-        foreseen = range(self._levels.reaching(1.0) + 1, self._last + 1)
-        errors = self._cells.errors(frame, self._levels.noise_scales(level, foreseen))
-        passing = np.flatnonzero(errors <= settings.error)
-        needed = foreseen[passing[-1]] if len(passing) else foreseen.start - _steps(1e6)
-        seen = self._moments.rows_seen(rows)
-
         finished = self._cells.finish(rows, frame, settings.error)
-        if finished is None:
-            best = errors[foreseen.index(self._first)]
-            reach = f"about {best:.1%}" if best < 1 else "no useful bound"
-            shortfall = f"{name} is too small for {100 * settings.error:g}%: it would give {reach}"
-            attempt = _Attempt(None, min(needed, level - 1), seen, shortfall)
-            if needed < self._first:
-                return attempt
-        if self._proof.most(groups, warehouse, constants) > groups:
+        seen = self._moments.rows_seen(rows)
+        if finished and finished.error > _CLOSE * settings.error:
+            needed, shortfall = level, ""
+        else:
+            needed, shortfall = self._forecast(frame, level, settings)
+        hopeless = finished is None and needed < self._first
+        if not hopeless and self._proof.most(groups, warehouse, constants) > groups:
             shortfall = f"a group that could exist is not in {name}"
             return _Attempt(None, min(needed, self._for_unseen(level, settings)), 0, shortfall)
         if finished is None:
-            return attempt
+            return _Attempt(None, min(needed, level - 1), seen, shortfall)
         answer = Answer(
             self._columns,
-            iter(finished[0]),
-            bounds=finished[1],
+            iter(finished.rows),
+            bounds=finished.bounds,
             exact=False,
             confidence=settings.confidence,
             synopses=[name],
         )
         return _Attempt(Result(answer, query, f"1 in {weight:,.1f} rows"), needed, seen)
+
+    def _forecast(self, frame: Frame, level: int, settings: Settings) -> tuple[int, str]:
+        """The smallest level that should meet the target, and what to say if there is none."""
+        foreseen = range(self._levels.reaching(1.0) + 1, self._last + 1)
+        errors = self._cells.errors(frame, self._levels.noise_scales(level, foreseen))
+        passing = np.flatnonzero(errors <= settings.error)
+        best, name = errors[foreseen.index(self._first)], self._synopsis.definition.name
+        reach = f"about {best:.1%}" if best < 1 else "no useful bound"
+        return (
+            foreseen[passing[-1]] if len(passing) else foreseen.start - _steps(1e6),
+            f"{name} is too small for {100 * settings.error:g}%: it would give {reach}",
+        )
+
+    def _is_hopeless(
+        self, warehouse: Warehouse, constants: Constants, settings: Settings, level: int
+    ) -> bool:
+        """Whether filters on large tables leave too few rows. Joining them to find out is dear."""
+        if not (self._sieves and self._cells.has_total) or self._block.is_cut:
+            return False
+        passing = self._rows * math.prod(one.share(warehouse, constants) for one in self._sieves)
+        rate, groups = self._levels.rate(level), self._proof.most(0, warehouse, constants)
+        return rate * passing < (1 - rate) * groups * rows_for_count(
+            settings.error, settings.confidence
+        )
 
     def _for_unseen(self, level: int, settings: Settings) -> int:
         """The level at which a group that did not show here could, at best, meet the target."""

@@ -32,6 +32,7 @@ from aqua.warehouse.duckdb.schema import DIALECT, Schema, fold, reference
 from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
 
 _COMMANDS = itertools.count(1)
+_STRIPES, _STRIPE_ROWS = 32, 512
 
 
 class DuckDB(Warehouse):
@@ -80,7 +81,7 @@ class DuckDB(Warehouse):
     def close(self) -> None:
         if not (self._is_clone or self.read_only or self.in_transaction) and self._versions.known():
             # Closing would fold the log into the file, after the last chance to stamp it.
-            with suppress(Error), self._versions.carrying():
+            with suppress(Error):
                 self.flush()
         self._versions.connections.discard(self._driver)
         self._driver.close()
@@ -205,6 +206,10 @@ class DuckDB(Warehouse):
         chosen = self.unit([trees.column("rowid")]) < trees.real(rate)
         return trees.select([exp.Star()], self.table(table), where=[chosen])
 
+    def stripes(self, table: TableName, rows: int) -> exp.Select:
+        chosen = trees.column("rowid") % max(rows // _STRIPES, 1) < _STRIPE_ROWS
+        return trees.select([exp.Star()], self.table(table), where=[chosen])
+
     def scratch(self, query: exp.Query) -> exp.Table:
         table = exp.table_(f"aqua_{uuid4().hex}", "main", "temp", quoted=True)
         temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
@@ -222,7 +227,8 @@ class DuckDB(Warehouse):
         return storage.trial_bytes(self._driver, query)
 
     def flush(self) -> None:
-        with suppress(OperationalError):  # another connection is writing; the log can wait
+        # If another connection is writing, the log can wait.
+        with suppress(OperationalError), self._versions.carrying():
             self.fetch("CALL checkpoint(?)", [self._database])
 
     def epoch(self) -> Hashable:
@@ -258,15 +264,15 @@ class DuckDB(Warehouse):
         return None if version is None else version == since
 
     @contextmanager
-    def maintaining(self) -> Iterator[None]:
+    def transaction(self) -> Iterator[None]:
         with self._versions.carrying(learning=True) as versions:
             self._scanned.clear()
             try:
-                yield
+                with super().transaction():
+                    yield
             finally:
                 self._snapshot = None
             versions |= self._scanned
-            self.flush()
 
     def forget_versions(self) -> None:
         self._versions.forget()

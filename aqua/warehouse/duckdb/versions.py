@@ -95,15 +95,22 @@ class Versions:
                 yield versions
             finally:
                 self._writes += 1
-                if before is not None and (stamp := self.settled_stamp()) != old_stamp:
-                    alone = self._path is None or self._witness() == before + 1
-                    if alone:
-                        self._adopt(stamp, versions)
+                stamp = old_stamp if before is None else self.settled_stamp()
+                if before is not None and stamp != old_stamp and self._alone_since(before):
+                    self._adopt(stamp, versions)
 
     def forget(self) -> None:
         self._state = ((), {})
         if self._record is not None:
             self._record.unlink(missing_ok=True)
+
+    def _alone_since(self, witness: int) -> bool:
+        if self._log is None:
+            return True
+        # A checkpoint opens a connection of its own. Someone else's commit would take one more,
+        # or else still be in the log.
+        now = self._witness()
+        return now == witness + 1 or (now == witness + 2 and not self._log.exists())
 
     def _witness(self) -> int | None:
         """The number of a new connection, which counts all ever opened. None unless alone."""

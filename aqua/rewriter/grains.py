@@ -10,7 +10,6 @@ from aqua.rewriter.block import Ref, function_name
 
 _DAILY = {"day", "week", "month", "quarter", "year", "decade", "century", "isoyear", "yearweek"}
 _DAILY |= {"dow", "isodow", "doy", "dayofweek", "dayofyear", "dayofmonth", "weekday", "weekofyear"}
-_DAILY |= {"day_of_week", "dayofweek_iso", "day_of_year", "day_of_month", "week_of_year"}
 _DAILY |= {"dayname", "monthname", "date", "last_day"}
 _DAILY_FORMATS = set("aAwudbhBmyYGjUVWx%")
 _HOURLY_FORMATS = set("HIp")
@@ -38,7 +37,7 @@ def _grain(node: exp.Expr) -> int:
         case exp.Anonymous() if function_name(parent) in ("date_part", "datepart"):
             first = trees.bare(parent.expressions[0])
             unit = first.name if first.is_string else ""
-        case exp.Func() if len(list(parent.iter_expressions())) == 1:
+        case exp.Anonymous(expressions=[_]):
             unit = function_name(parent) or ""
         case _:
             return 0

@@ -31,7 +31,7 @@ MONOTONE: dict[type[exp.Expr], Callable[[Values], Values]] = {
 
 _TRUTH = Interval(0.0, 1.0)
 _PARTS = {"second": 60, "minute": 59, "hour": 24, "day": 31, "week": 53, "month": 12, "quarter": 4}
-_PARTS |= {"dow": 6, "day_of_week": 6, "isodow": 7, "doy": 366, "day_of_year": 366}
+_PARTS |= {"dow": 6, "dayofweek": 6, "isodow": 7, "doy": 366, "dayofyear": 366}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
@@ -185,11 +185,7 @@ def _time_difference(node: exp.Expr, known: Knowledge) -> Interval | None:
 def _date_part(node: exp.Expr, known: Knowledge) -> Interval:
     extracted = isinstance(node, exp.Extract)
     most = _PARTS.get(node.name.lower() if extracted else function_name(node) or "")
-    moment = node.expression if extracted else node.this
-    if (
-        most
-        and isinstance(moment, exp.Expr)
-        and _instants(moment, known, Family.DATE, Family.TIMESTAMP)
-    ):
+    moment = node.expression if extracted else next(node.iter_expressions(), None)
+    if most and moment and _instants(moment, known, Family.DATE, Family.TIMESTAMP):
         return Interval(0.0, float(most))
     return UNBOUNDED

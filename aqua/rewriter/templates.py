@@ -15,12 +15,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sqlglot import Dialect, Generator, TokenType, exp
-from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Parameters
 from aqua.rewriter.decline import Decline, unsupported
+from aqua.rewriter.reading import read
 from aqua.statements.model import Query
 
 _MARK = "\0"  # no statement with this character is planned, so it can set slots off in SQL
@@ -97,11 +97,7 @@ class Constants:
         """The tree with slots in its filters, and the names of the constants that stay fixed."""
         if _MARK in self.query.sql:
             raise unsupported("a statement with a NUL character")
-        try:
-            [tree] = self._dialect.parser().parse(_numbered(self.query.tokens), self.query.sql)
-        except (ParseError, ValueError):
-            raise Decline("Aqua cannot parse this statement") from None
-        assert tree is not None
+        tree = read(self.query, self._dialect)
         by_start = {token.start: name for name, token in self._literals.items()}
         slots, fixed = set(), set()
         for node in list(tree.find_all(exp.Literal, exp.Placeholder)):
@@ -148,18 +144,6 @@ class Text:
 @cache
 def _generator(dialect: Dialect) -> Generator:
     return dialect.generator()
-
-
-def _numbered(tokens: list[Token]) -> list[Token]:
-    """Each ? as $1, $2 and so on, since a tree does not keep the order of the text."""
-    numbered, count = [], 0
-    for token in tokens:
-        if token.token_type is TokenType.PLACEHOLDER:
-            count += 1
-            numbered += [Token(TokenType.PARAMETER, "$"), Token.number(count)]
-        else:
-            numbered.append(token)
-    return numbered
 
 
 def _filter_above(node: exp.Expr) -> exp.Expr | None:

@@ -1,0 +1,61 @@
+"""Parsing a query so that, written back, it still means the same.
+
+sqlglot maps functions onto its own, and a few come back changed: date_add(day, 3) as a timestamp.
+So it is told to read only those that the rewriter must understand, and to copy the rest.
+"""
+
+from collections.abc import Iterator
+
+from sqlglot import Dialect, TokenType, exp
+from sqlglot.errors import ParseError
+from sqlglot.tokenizer_core import Token
+
+from aqua.rewriter.decline import Decline
+from aqua.statements.model import Query
+
+_UNDERSTOOD = {"count", "count_if", "countif", "sum", "avg", "min", "max"}
+_UNDERSTOOD |= {"coalesce", "ifnull", "nullif", "if", "greatest", "least", "columns", "unnest"}
+_UNDERSTOOD |= {"abs", "round", "floor", "ceil", "ceiling", "sign", "sqrt", "ln", "exp"}
+_UNDERSTOOD |= {"pow", "power", "date_trunc", "datetrunc", "date_diff", "datediff", "strftime"}
+
+
+def read(query: Query, dialect: Dialect) -> exp.Expr:
+    """The query's tree, in which each ? is numbered as $1, $2 and so on."""
+    try:
+        [tree] = dialect.parser().parse(list(_prepared(query.tokens)), query.sql)
+    except (ParseError, ValueError):
+        raise Decline("Aqua cannot parse this statement") from None
+    assert tree is not None
+    return tree
+
+
+def _prepared(tokens: list[Token]) -> Iterator[Token]:
+    parameters = 0
+    calls: list[str] = []
+    for i, token in enumerate(tokens):
+        kind = token.token_type
+        bare = Token(kind, token.text, token.line, token.col, token.start, token.end)
+        if kind is TokenType.L_PAREN:
+            calls.append(tokens[i - 1].text.lower())
+        elif kind is TokenType.R_PAREN and calls and calls.pop() not in _UNDERSTOOD:
+            bare.comments.append(exp.SQLGLOT_ANONYMOUS)
+
+        if kind is TokenType.PLACEHOLDER:
+            parameters += 1
+            yield from (Token(TokenType.PARAMETER, "$"), Token.number(parameters))
+        elif _is_spelt_interval(tokens, i):
+            yield from (Token(TokenType.VAR, "CAST"), Token(TokenType.L_PAREN, "("))
+        elif i and _is_spelt_interval(tokens, i - 1):
+            yield from (bare, Token(TokenType.ALIAS, "AS"), Token(TokenType.INTERVAL, "INTERVAL"))
+            yield Token(TokenType.R_PAREN, ")")
+        else:
+            yield bare
+
+
+def _is_spelt_interval(tokens: list[Token], i: int) -> bool:
+    """INTERVAL '2 mon', whose unit only the warehouse can be trusted to read."""
+    if tokens[i].token_type is not TokenType.INTERVAL or i + 1 == len(tokens):
+        return False
+    return tokens[i + 1].token_type is TokenType.STRING and any(
+        map(str.isalpha, tokens[i + 1].text)
+    )

@@ -1,0 +1,61 @@
+"""The estimator against simulated Poisson samples. Each draw plays the part of one group."""
+
+import numpy as np
+import pytest
+
+from synopses.estimates import Estimate, Noise
+from synopses.intervals import Interval
+from synopses.levels import Levels, rate_within
+
+RATE, DRAWS = 0.05, 2000
+
+
+def simulate(y, confidence):
+    """The count and the total of `y` from many samples, and their noise."""
+    kept = np.random.default_rng(0).random((DRAWS, len(y))) < RATE
+    n, s, ss = (kept @ y**power for power in (0, 1, 2))
+    weight = 1 / RATE
+    spread = weight * (weight - 1)
+    noise = Noise(
+        {(0, 0): spread * n, (0, 1): spread * s, (1, 1): spread * ss}, weight - 1, confidence
+    )
+    ends = Interval(y.min(), y.max())
+    count, total = (
+        Estimate.total(0, weight * n, Interval.point(1)),
+        Estimate.total(1, weight * s, ends),
+    )
+    return {np.size: count, np.sum: total, np.mean: Estimate.mean(total, count, ends)}, noise
+
+
+POPULATIONS = {
+    "even": np.linspace(1, 2, 5000),
+    "log-normal": np.random.default_rng(1).lognormal(0, 2, 5000),
+    "one giant": np.append(np.ones(5000), 1e5),
+    "mostly zero": np.append(np.zeros(5000), np.ones(30)),
+}
+
+
+@pytest.mark.parametrize("confidence", [0.8, 0.95, 0.99])
+@pytest.mark.parametrize("y", POPULATIONS.values(), ids=POPULATIONS)
+def test_intervals_cover(y, confidence):
+    estimates, noise = simulate(y, confidence)
+    for truth, estimate in estimates.items():
+        assert 1 - estimate.interval(noise).excludes(truth(y)).mean() >= confidence
+
+
+def test_intervals_are_not_much_wider_than_the_textbook_s():
+    estimates, noise = simulate(POPULATIONS["even"], 0.95)
+    total = estimates[np.sum]
+    assert (total.interval(noise).high - total.value).mean() < 1.15 * 1.96 * total.value.std()
+
+
+def test_levels_find_a_rate():
+    levels = Levels(0.1)
+    for rate in (0.1, 0.05, 0.0123, 1e-6):
+        level = levels.reaching(rate)
+        assert levels.rate(level) >= rate * (1 - 1e-9) > levels.rate(level + 1)
+
+
+def test_a_sample_stays_within_its_share():
+    sizes = np.random.default_rng(0).binomial(200_000, rate_within(0.01, 200_000), 1000)
+    assert 1600 < sizes.min() < sizes.max() <= 2000

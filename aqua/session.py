@@ -78,6 +78,8 @@ class Session:
         for statement in statements:
             if isinstance(statement, Query | Command):
                 self.warehouse.check_syntax(statement.sql)
+            if isinstance(statement, Query):
+                self.settings.changed(**statement.settings)
             elif isinstance(statement, Set):
                 self.settings.changed(**{statement.name: statement.value})
 
@@ -106,9 +108,9 @@ class Session:
         return answer
 
     def _query(self, query: Query, parameters: Parameters) -> Answer:
-        failure = None
+        settings, failure = self.settings.changed(**query.settings), None
         try:
-            return self._estimate(query, parameters).answer
+            return self._estimate(query, parameters, settings).answer
         except Decline as decline:
             reason = str(decline)
         except DatabaseError as error:
@@ -121,15 +123,15 @@ class Session:
         answer.reason = reason
         return answer
 
-    def _estimate(self, query: Query, parameters: Parameters) -> Result:
-        settings = self.settings.changed(**query.settings)
+    def _estimate(self, query: Query, parameters: Parameters, settings: Settings) -> Result:
         self._define_bounds(query.sql)
         return self._planner.estimate(self.warehouse, query, parameters, settings)
 
     def _explain(self, query: Query, parameters: Parameters) -> Answer:
         rows: list[Row]
+        settings = self.settings.changed(**query.settings)
         try:
-            answer, rewritten, detail = self._estimate(query, parameters)
+            answer, rewritten, detail = self._estimate(query, parameters, settings)
         except Decline as decline:
             rows = [("answer", "exact"), ("reason", str(decline))]
             rows += self.warehouse.explain(query.sql, parameters)

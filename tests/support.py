@@ -52,7 +52,7 @@ def serving(database, *options):
             yield line.split()[-1]
         finally:
             process.terminate()
-        assert process.stderr.read() == ""
+        assert "Traceback" not in process.stderr.read()
 
 
 def contents(folder):

@@ -1,6 +1,8 @@
 """The values that an expression can take on any row, from the ranges of its columns."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
 from functools import reduce
 from operator import add, mul, sub, truediv
 from typing import Any
@@ -163,6 +165,10 @@ def _rounded(ends: Interval, places: int | None) -> Interval:
 
 
 def _instants(node: exp.Expr, known: Knowledge, *families: Family) -> Interval | None:
+    if isinstance(node, exp.Cast) and node.to.is_type(exp.DType.DATE) and node.this.is_string:
+        with suppress(ValueError):
+            days = date.fromisoformat(node.name) - date(1970, 1, 1)
+            return Interval.point(days.total_seconds())
     ref = as_ref(node)
     ends = known.range(ref) if ref and known.field(ref).family in families else None
     return Interval(*ends) if ends else None

@@ -87,7 +87,7 @@ def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
     first = word_of(tokens[0])
     if first == "EXPLAIN":
         return _explain(sql, sql[tokens[0].end + 1 :], dialect)
-    if first in _OWN_WORDS and (own := _own_statement(tokens)):
+    if first in _OWN_WORDS and (own := _own_statement(_spelt_out(sql, tokens, dialect))):
         return own
     sql, tokens, settings = _without_target(sql, tokens)
     if writes_within(tokens):
@@ -95,6 +95,13 @@ def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
     if first in _QUERY_WORDS:
         return Query(sql, tokens, settings)
     return Command(sql, effect_of(tokens))
+
+
+def _spelt_out(sql: str, tokens: list[Token], dialect: Dialect) -> list[Token]:
+    """After some first words, such as RESET, the tokenizer leaves the rest as one string."""
+    if tokens[0].token_type not in dialect.tokenizer_class.COMMANDS:
+        return tokens
+    return [tokens[0], *dialect.tokenize(sql[tokens[0].end + 1 :])]
 
 
 def _explain(sql: str, rest: str, dialect: Dialect) -> Statement:
@@ -178,7 +185,8 @@ def _without_target(sql: str, tokens: list[Token]) -> tuple[str, list[Token], di
         raise NotSupportedError("time limits are not offered; give a target with ERROR WITHIN")
     for offset in range(len(tail) - 1):
         start = len(tokens) - len(tail) + offset
-        if tail[offset : offset + 2] == ["ERROR", "WITHIN"] and start > 0:
+        is_clause = tail[offset : offset + 2] == ["ERROR", "WITHIN"] and start > 0
+        if is_clause and tail[offset + 2 : offset + 3] not in (["FROM"], [","]):  # or an alias
             words = Words(tokens[start + 2 :], "ERROR WITHIN 2% [AT CONFIDENCE 99%]")
             settings = {"error": words.value()}
             if words.take("AT", "CONFIDENCE"):

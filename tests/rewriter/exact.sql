@@ -88,7 +88,7 @@ SELECT count(*) FROM sales WHERE random() < 2
 -- TABLESAMPLE
 SELECT count(*) FROM sales USING SAMPLE 100 ROWS
 
--- type
+-- CAST of an aggregate
 SELECT sum(amount)::TEXT FROM sales
 
 -- no synopsis

@@ -26,11 +26,9 @@ def test_an_answer_describes_itself(shop):
         assert isinstance(low, Decimal)
 
 
-@pytest.mark.parametrize(
-    "clause", ["ERROR WITHIN 0.7%", "error within 0.7 %;", "ERROR WITHIN .007"]
-)
+@pytest.mark.parametrize("clause", ["ERROR WITHIN 1%", "error within 1 %;", "ERROR WITHIN .01"])
 def test_a_target_for_one_statement(shop, clause):
-    assert width(shop.execute(f"{TOTAL} {clause}")) <= 0.007 < width(shop.execute(TOTAL))
+    assert width(shop.execute(f"{TOTAL} {clause}")) <= 0.01 < width(shop.execute(TOTAL))
 
 
 def test_a_target_of_zero_is_exact(shop, oracle):

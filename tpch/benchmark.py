@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from random import Random
 from statistics import geometric_mean, median
 from typing import NamedTuple, TypeVar
@@ -58,26 +59,41 @@ class Summary:
     gain_all: float | None
 
 
-def measure(
-    connection: Connection, warehouse: Warehouse, number: int, scale: float, runs: int, seed: int
-) -> Measurement:
-    """One more run than asked goes first and is not counted, so that both sides start warm."""
+def draw(number: int, scale: float, runs: int, seed: int) -> list[str]:
+    """A statement for each run, after one that only warms both sides up."""
     random = Random(f"{seed} {number}")
-    texts = [templates.query(number, random, scale) for _ in range(runs + 1)]
+    return [templates.query(number, random, scale) for _ in range(runs + 1)]
+
+
+def measure(
+    connection: Connection, warehouse: Warehouse, number: int, texts: list[str], *, alternate: bool
+) -> Measurement:
+    """Each side runs all the statements in a row, unless they `alternate`.
+
+    A scan of the whole table empties the processor's caches, which slows an estimate that follows.
+    """
+
+    def through_aqua(sql: str) -> tuple[list[Row], Answer]:
+        cursor = connection.execute(sql)
+        return cursor.fetchall(), cursor.answer
+
+    exact, ours = [], []
+    for batch in [[sql] for sql in texts] if alternate else [texts]:
+        exact += [timed(partial(warehouse.fetch, sql)) for sql in batch]
+        ours += [timed(partial(through_aqua, sql)) for sql in batch]
     _, *counted = (
-        _run(connection, warehouse, sql, aqua_first=i % 2 == 0) for i, sql in enumerate(texts)
+        _Run(exact_ms, aqua_ms, answer, compare(rows, answer.bounds, truth))
+        for (exact_ms, truth), (aqua_ms, (rows, answer)) in zip(exact, ours, strict=True)
     )
-    exact_ms, aqua_ms = (
-        median(run.exact_ms for run in counted),
-        median(run.aqua_ms for run in counted),
-    )
+    exact_ms = median(run.exact_ms for run in counted)
+    aqua_ms = median(run.aqua_ms for run in counted)
     found = [run.comparison for run in counted]
     return Measurement(
         query=number,
         exact_ms=exact_ms,
         aqua_ms=aqua_ms,
         gain=exact_ms / aqua_ms,
-        runs=runs,
+        runs=len(counted),
         estimated_runs=sum(not run.answer.exact for run in counted),
         promised_error=max(one.promised for one in found),
         actual_error=max(one.actual for one in found),
@@ -104,17 +120,6 @@ def timed(work: Callable[[], _Value]) -> tuple[float, _Value]:
     start = time.perf_counter()
     result = work()
     return 1000 * (time.perf_counter() - start), result
-
-
-def _run(connection: Connection, warehouse: Warehouse, sql: str, *, aqua_first: bool) -> _Run:
-    def through_aqua() -> tuple[list[Row], Answer]:
-        cursor = connection.execute(sql)
-        return cursor.fetchall(), cursor.answer
-
-    early = timed(through_aqua) if aqua_first else None
-    exact_ms, truth = timed(lambda: warehouse.fetch(sql))
-    aqua_ms, (rows, answer) = early or timed(through_aqua)
-    return _Run(exact_ms, aqua_ms, answer, compare(rows, answer.bounds, truth))
 
 
 def _mean_gain(measurements: Iterable[Measurement]) -> float | None:

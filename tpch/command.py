@@ -39,6 +39,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--runs", default=5, show_default=True, type=click.IntRange(1), help="Timed runs of each query."
 )
+@click.option("--alternate", is_flag=True, help="Run each estimate right after an exact scan.")
 @click.option("--seed", default=0, show_default=True, help="For the parameters and the samples.")
 @click.option(
     "--cache",
@@ -55,6 +56,7 @@ def tpch(
     error: str,
     target: str | None,
     runs: int,
+    alternate: bool,
     seed: int,
     cache: Path,
     output_format: str,
@@ -75,7 +77,12 @@ def tpch(
         closing(adapter.open(target, Access.READ)) as warehouse,
     ):
         options.progress(f"Running each query {runs + 1} times, exactly and through Aqua")
-        found = [benchmark.measure(connection, warehouse, n, scale, runs, seed) for n in queries]
+        found = [
+            benchmark.measure(
+                connection, warehouse, n, benchmark.draw(n, scale, runs, seed), alternate=alternate
+            )
+            for n in queries
+        ]
         summary = benchmark.summarise(found, warehouse, scale, build_ms / 1000)
     report.write(found, summary, output_format)
     if wrong := [f"Q{one.query}" for one in found if not one.same_rows]:

@@ -15,7 +15,7 @@ from aqua.catalog.survey import Survey
 from aqua.warehouse.base import Family, TableName
 
 HOUR, DAY = 3600, 86_400
-NUMBER = "domain"
+_NUMBER = "domain"
 
 # Columns with more values than these make groups too small for any sample to estimate.
 _MOST_GLIMPSED = 8_000
@@ -45,20 +45,21 @@ def build_domains(survey: Survey, table: TableName) -> tuple[str | None, list[Do
         stored(name): name
         for columns, grain in wanted
         for name in columns
-        for stored in ([stored_value, stored_first, stored_last] if grain else [stored_value])
+        for stored in ([stored_first, stored_last] if grain else [stored_value])
     }
     outputs = [trees.named(trees.column(name), stored) for stored, name in layout.items()]
     warehouse.create(
-        storage, trees.select([trees.named(trees.integer(0), NUMBER), *outputs], source).limit(0)
+        storage, trees.select([trees.named(trees.integer(0), _NUMBER), *outputs], source).limit(0)
     )
 
     domains = []
     for number, (columns, grain) in enumerate(wanted):
         values = _stretches(source, columns[0], grain) if grain else _combinations(source, columns)
-        names = [NUMBER, *values.named_selects]
+        names = [_NUMBER, *values.named_selects]
         kept = warehouse.scratch(values.limit(_MOST_ROWS + 1))
         if (rows := warehouse.count(kept)) <= _MOST_ROWS:
             numbered = trees.select([trees.integer(number), exp.Star()], kept)
+            numbered = numbered.order_by(*map(trees.column, names[1:]))  # to compress well
             target = exp.Schema(this=warehouse.own(storage), expressions=[*map(trees.name, names)])
             warehouse.query(exp.Insert(this=target, expression=numbered))
             domains.append(Domain(number, columns, rows, grain))
@@ -97,20 +98,29 @@ def _combinations(source: exp.Table, columns: tuple[str, ...]) -> exp.Select:
 
 
 def _stretches(source: exp.Table, name: str, grain: int) -> exp.Select:
-    """Two rows for each stretch of time, with its first and then its last instant as the value.
+    """The first and the last instant of each stretch of time."""
+    value = trees.column(name)
+    stretch = exp.Floor(this=trees.epoch(value) / trees.real(grain))
+    ends = [
+        trees.named(exp.Min(this=value), stored_first(name)),
+        trees.named(exp.Max(this=value), stored_last(name)),
+    ]
+    # Infinite timestamps have no epoch either.
+    return trees.select(ends, source, group_by=[stretch, trees.is_null(value)])
+
+
+def read(storage: exp.Table, domain: Domain) -> exp.Select:
+    """A domain's rows. A stretch of time gives two, whose values are its ends.
 
     Days and hours begin at different instants in different time zones, but a stretch no longer
     than one of them touches two at most, and so its ends show both.
     """
-    value = trees.column(name)
+    chosen = [trees.column(_NUMBER).eq(domain.number)]
+    if not domain.grain:
+        return trees.select([exp.Star()], storage, where=chosen)
+    [name] = domain.columns
     first, last = trees.column(stored_first(name)), trees.column(stored_last(name))
-    stretch = exp.Floor(this=trees.epoch(value) / trees.real(grain))
-    ends = trees.select(
-        [trees.named(exp.Min(this=value), first.name), trees.named(exp.Max(this=value), last.name)],
-        source,
-        group_by=[stretch, trees.is_null(value)],  # infinite timestamps have no epoch either
-    )
     sides = exp.values([(True,), (False,)], "sides", ["is_first"])
     either = exp.case().when(trees.column("is_first"), first).else_(last)
     outputs = [trees.named(either, stored_value(name)), first, last]
-    return trees.select(outputs, trees.source(ends, "ends"), sides)
+    return trees.select(outputs, storage, sides, where=chosen)

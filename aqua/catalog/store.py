@@ -48,7 +48,8 @@ def load(warehouse: Warehouse) -> Catalog:
 
 
 def prepare(warehouse: Warehouse) -> None:
-    warehouse.query(exp.Create(this=_schema(warehouse), kind="SCHEMA", exists=True))
+    schema = exp.Table(db=trees.name(SCHEMA), catalog=warehouse.own(_TABLE).args.get("catalog"))
+    warehouse.query(exp.Create(this=schema, kind="SCHEMA", exists=True))
 
 
 def save(warehouse: Warehouse, catalog: Catalog, previous: set[str]) -> None:
@@ -71,13 +72,9 @@ def save(warehouse: Warehouse, catalog: Catalog, previous: set[str]) -> None:
 
 def remove_if_empty(warehouse: Warehouse) -> None:
     """Drop Aqua's schema, unless someone has put something of their own there."""
+    schema = exp.Table(db=trees.name(SCHEMA))  # qualified, it could be taken for a nested schema
     with suppress(DatabaseError):
-        warehouse.query(exp.Drop(tables=[_schema(warehouse)], kind="SCHEMA", exists=True))
-
-
-def _schema(warehouse: Warehouse) -> exp.Table:
-    table = warehouse.own(_TABLE)
-    return exp.Table(db=table.args["db"], catalog=table.args.get("catalog"))
+        warehouse.query(exp.Drop(tables=[schema], kind="SCHEMA", exists=True))
 
 
 def _facts(table: Any, version: Any, ranges: Any, keys: Any, domains: Any, **rest: Any) -> Facts:

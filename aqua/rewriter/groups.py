@@ -205,16 +205,16 @@ class _Candidates:
                 self._joins.append(condition)
 
     def _read(self, one: _List, needed: set[Ref]) -> exp.Select:
-        warehouse, conditions = self._known.warehouse, list(one.conditions)
+        warehouse = self._known.warehouse
         facts = self._known.facts(one.alias) if one.domain else None
         if one.domain and facts:
-            table = warehouse.own(str(facts.storage))
-            conditions.append(trees.column(domains.NUMBER).eq(one.domain.number))
+            values = domains.read(warehouse.own(str(facts.storage)), one.domain)
+            table = trees.source(values, "domain")
         else:
             table = warehouse.table(self._known.block.tables[one.alias])
         names = sorted(name for alias, name in needed if self._lists[alias, name] is one)
         outputs = [trees.named(_value(name, one), name) for name in names]
-        return trees.select(outputs, table, where=conditions, distinct=True)
+        return trees.select(outputs, table, where=one.conditions, distinct=True)
 
 
 def _grain(one: _List) -> int:

@@ -62,7 +62,8 @@ def test_a_value_comes_back_as_it_went(con, value):
 
 
 def test_every_type_reads_as_in_duckdb(con):
-    sql = "SELECT * EXCLUDE (timestamp_tz, timestamptz_array) FROM test_all_types()"
+    # An instant keeps its offset over HTTP, though not its zone's name.
+    sql = "SELECT COLUMNS(lambda name: name NOT LIKE 'timestamp%tz%') FROM test_all_types()"
     ours, theirs = con.execute(sql).fetchall(), duckdb.connect().execute(sql).fetchall()
     assert repr(ours) == repr(theirs)
 
@@ -85,7 +86,10 @@ def test_misuse(con):
 
 
 def test_a_server_gives_the_same_estimates(built_shop, shop, oracle):
-    sql = "SELECT year(day), sum(amount), count(*), avg(discount) FROM sales WHERE day > ? GROUP BY 1 ORDER BY 1"
+    sql = """
+        SELECT year(day), sum(amount), count(*), avg(discount)
+        FROM sales WHERE day > ? GROUP BY 1 ORDER BY 1
+    """
     with serving(built_shop) as address, aqua.connect(address, min_gain=0) as remote:
         answer, _ = check(remote, oracle, sql, [date(2025, 2, 1)])
     local = shop.execute(sql, [date(2025, 2, 1)]).answer

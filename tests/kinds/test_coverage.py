@@ -25,9 +25,8 @@ def test_coverage(memory, rows):
     truths = {sql: memory.execute(sql).fetchall() for sql in queries}
     found = []
     for seed in range(SEEDS):
-        memory.execute(
-            f"DROP SYNOPSES; SET aqua.seed = {seed}; CREATE SYNOPSIS s ON t USING uniform WITH (rate = 0.04)"
-        )
+        memory.execute(f"DROP SYNOPSES; SET aqua.seed = {seed}")
+        memory.execute("CREATE SYNOPSIS s ON t USING uniform WITH (rate = 0.04)")
         for sql, truth in truths.items():
             cursor = memory.execute(sql)
             assert not cursor.answer.exact

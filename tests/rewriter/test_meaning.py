@@ -94,7 +94,8 @@ def test_a_key_that_is_not_quite_unique(memory):
     memory.execute("""
         CREATE TABLE parts AS SELECT i AS part_id, i % 3 AS grade FROM range(400000) r(i);
         INSERT INTO parts VALUES (7, 1);
-        CREATE TABLE uses AS SELECT if(i % 2 = 0, 7, i % 400000) AS part_id, i FROM range(500000) r(i);
+        CREATE TABLE uses AS
+        SELECT if(i % 2 = 0, 7, i % 400000) AS part_id, i FROM range(500000) r(i);
         CREATE SYNOPSIS s ON uses USING uniform WITH (rate = 0.1)
     """)
     right(memory, "SELECT count(*) FROM uses JOIN parts USING (part_id)")

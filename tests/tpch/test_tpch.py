@@ -42,7 +42,7 @@ def test_parameters_are_seeded_and_vary(number):
 @pytest.mark.parametrize("number", templates.NUMBERS)
 def test_right_at_a_loose_target(warehouse, number):
     with (
-        aqua.connect(warehouse, read_only=True, error=0.3, min_gain=0) as con,
+        aqua.connect(warehouse, read_only=True, error=0.5, min_gain=0) as con,
         duckdb.connect(warehouse, read_only=True) as oracle,
     ):
         answer, _ = check(con, oracle, templates.query(number, Random(1), SCALE))

@@ -54,7 +54,7 @@ def fresh(con):
 @pytest.mark.parametrize("write", WRITES)
 @pytest.mark.parametrize("through_aqua", [True, False])
 def test_a_write_in_this_process(con, built_copy, write, through_aqua):
-    (con if through_aqua else duckdb.connect(built_copy)).execute(write)
+    (con if through_aqua else duckdb.connect(built_copy)).execute(write).fetchall()
     assert "stale" in con.execute(TOTAL).answer.reason
     assert fresh(con) == {"sales": False, "customers": True}
     assert not con.execute(CUSTOMERS).answer.exact

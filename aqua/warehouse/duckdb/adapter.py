@@ -51,9 +51,8 @@ class DuckDB(Warehouse):
         self._uncommitted: list[Effect] = []
         self._scanned: Known = {}
         self._defined: set[str] = set()
-        self._commands = (
-            0  # differs on every connection that may have macros or variables of its own
-        )
+        # Differs on every connection that may have macros or variables of its own.
+        self._commands = 0
         self._is_clone = False
 
     @classmethod
@@ -219,11 +218,11 @@ class DuckDB(Warehouse):
         return table.copy()
 
     def stored_bytes(self, table: TableName) -> int:
-        return storage.stored_bytes(self._driver, self.table(table))
+        return storage.stored_bytes(self._driver, self.table(table), in_file=bool(self._path))
 
     def trial_bytes(self, query: exp.Query) -> int:
         if self._path is None:
-            return storage.stored_bytes(self._driver, self.scratch(query))
+            return storage.stored_bytes(self._driver, self.scratch(query), in_file=False)
         return storage.trial_bytes(self._driver, query)
 
     def flush(self) -> None:

@@ -16,7 +16,8 @@ BLOCK_BYTES = 262_144
 # size for a segment, so a block's last one, and any not yet on disk, count as uncompressed.
 _BYTES = """
     WITH segments AS (
-        SELECT persistent, block_id, block_offset, len(additional_block_ids) AS overflow,
+        SELECT persistent AND $3 AS on_disk, block_id, block_offset,
+               len(additional_block_ids) AS overflow,
                "count" * CASE
                    WHEN segment_type = 'VALIDITY' THEN 0.125
                    WHEN segment_type IN ('BOOLEAN', 'TINYINT', 'UTINYINT') THEN 1
@@ -27,15 +28,15 @@ _BYTES = """
     ), blocks AS (
         SELECT least($2, arg_max(block_offset + raw, block_offset)) - min(block_offset) AS used,
                1 + sum(overflow) AS spanned
-        FROM segments WHERE persistent AND block_id >= 0 GROUP BY block_id
+        FROM segments WHERE on_disk AND block_id >= 0 GROUP BY block_id
     )
     SELECT (SELECT coalesce((sum(spanned) - 1) * $2 + min(used), 0) FROM blocks)
-         + (SELECT coalesce(sum(raw), 0) FROM segments WHERE NOT persistent)
+         + (SELECT coalesce(sum(raw), 0) FROM segments WHERE NOT on_disk)
 """
 
 
-def stored_bytes(driver: Driver, table: exp.Table) -> int:
-    return int(driver.fetch(_BYTES, [table.sql(DIALECT), BLOCK_BYTES])[0][0])
+def stored_bytes(driver: Driver, table: exp.Table, *, in_file: bool) -> int:
+    return int(driver.fetch(_BYTES, [table.sql(DIALECT), BLOCK_BYTES, in_file])[0][0])
 
 
 def trial_bytes(driver: Driver, query: exp.Query) -> int:
@@ -48,6 +49,6 @@ def trial_bytes(driver: Driver, query: exp.Query) -> int:
         try:
             driver.fetch(exp.Create(this=table, kind="TABLE", expression=query.copy()).sql(DIALECT))
             driver.fetch("CALL checkpoint(?)", [alias.name])
-            return stored_bytes(driver, table)
+            return stored_bytes(driver, table, in_file=True)
         finally:
             driver.fetch(exp.Detach(this=alias.copy()).sql(DIALECT))

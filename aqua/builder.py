@@ -43,7 +43,7 @@ def show(warehouse: Warehouse, names: Collection[str] | None = None) -> Answer:
     for name, synopsis in sorted(catalog.synopses.items()):
         if names is None or name in names:
             table = synopsis.definition.table
-            size = _bytes(warehouse, synopsis) if synopsis.storage in stored else 0
+            size = _bytes(warehouse, synopsis) if stored.issuperset(synopsis.tables) else 0
             fresh = not tracker.check(synopsis).problem
             joins = ", ".join(other.name for other in synopsis.versions if other != table)
             plain = warehouse.resolve(exp.table_(table.name, quoted=True)) in (table, None)
@@ -53,7 +53,7 @@ def show(warehouse: Warehouse, names: Collection[str] | None = None) -> Answer:
 
 
 def _bytes(warehouse: Warehouse, synopsis: Synopsis) -> int:
-    return warehouse.stored_bytes(TableName(SCHEMA, synopsis.storage))
+    return sum(warehouse.stored_bytes(TableName(SCHEMA, name)) for name in synopsis.tables)
 
 
 def carry_out(statement: model.Upkeep, user: Warehouse, seed: int, progress: Progress) -> Answer:
@@ -131,8 +131,10 @@ class _Builder:
         if name in self.catalog.synopses:
             raise ProgrammingError(f"there is already a synopsis {name}; drop it first")
         options = {"rate": _DEFAULT_RATE} | statement.options
+        table = self._table(statement.table)
+        columns = [*dict.fromkeys(map(self.user.normalise, statement.columns))]
         return self._build(
-            [Definition(name, self._table(statement.table), statement.kind, options, self.seed)], []
+            [Definition(name, table, statement.kind, columns, options, self.seed)], []
         )
 
     def _refresh(self, names: list[str]) -> list[str]:

@@ -25,11 +25,9 @@ def compare(rows: Sequence[Row], bounds: Sequence[Bounds], truth: Sequence[Row])
     if len(rows) != len(truth):
         return Comparison(same_rows=False)
     bounds = bounds or [(None,) * len(row) for row in rows]
-    estimated = [any(column) for column in zip(*bounds, strict=True)]
-    ours, theirs = (_in_key_order(some, estimated) for some in (rows, truth))
     same, margins, errors, held = True, [], [], 0
-    for i, j in zip(ours, theirs, strict=True):
-        for value, ends, true in zip(rows[i], bounds[i], truth[j], strict=True):
+    for paired in zip(rows, bounds, aligned(rows, bounds, truth), strict=True):
+        for value, ends, true in zip(*paired, strict=True):
             if ends is None or ends[0] == ends[1] or true is None:
                 same &= _equal(value, true)
             else:
@@ -38,6 +36,15 @@ def compare(rows: Sequence[Row], bounds: Sequence[Bounds], truth: Sequence[Row])
                 errors.append(abs(float(value - true)) / size)
                 held += ends[0] <= true <= ends[1]
     return Comparison(same, len(margins), held, max(margins, default=0.0), max(errors, default=0.0))
+
+
+def aligned(rows: Sequence[Row], bounds: Sequence[Bounds], truth: Sequence[Row]) -> list[Row]:
+    """The true rows in the order of their estimates, if they are as many."""
+    if len(rows) != len(truth):
+        return list(truth)
+    estimated = [any(column) for column in zip(*bounds, strict=True)]
+    ours, theirs = (_in_key_order(some, estimated) for some in (rows, truth))
+    return [truth[j] for _, j in sorted(zip(ours, theirs, strict=True))]
 
 
 def _in_key_order(rows: Sequence[Row], estimated: Sequence[bool]) -> list[int]:

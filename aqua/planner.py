@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 
 from aqua.answer import Column, Parameters
 from aqua.catalog import store
-from aqua.catalog.model import Catalog, Synopsis
+from aqua.catalog.model import SMALL_TABLE_ROWS, Catalog, Synopsis
 from aqua.errors import NotSupportedError
 from aqua.kinds import KINDS
 from aqua.kinds.base import Plan, Result
@@ -47,6 +47,8 @@ class Planner:
             raise Decline("the error target is 0")
         if warehouse.in_transaction:
             raise Decline("a transaction is open, and may see other rows than the synopses hold")
+        if not query.tokens:
+            raise Decline("EXPLAIN ANALYZE measures the warehouse's own plan")
         if not any(token.text.lower() in _ESTIMATED for token in query.tokens):
             raise Decline("the query has no COUNT, SUM or AVG to estimate")
         if len(query.tokens) > _MOST_TOKENS:
@@ -98,7 +100,10 @@ class Planner:
                 raise Decline(str(error)) from None
             self._put(world, catalog)
         if not catalog.synopses:
-            raise Decline("the warehouse has no synopses; run CREATE SYNOPSES")
+            raise Decline(
+                "the warehouse has no synopses; CREATE SYNOPSES builds them for tables of over "
+                f"{SMALL_TABLE_ROWS:,} rows"
+            )
         return catalog
 
     def _get(self, key: Hashable) -> Any:

@@ -3,7 +3,7 @@
 A row kept with inclusion probability p has weight w = 1/p. A total is estimated by the sum of w*y,
 and the covariance of two totals by the sum of w(w-1)*y*z (Horvitz and Thompson 1952). A smooth
 function of totals is linearised around its estimate (Woodruff 1971). Arrays hold one element for
-each group of a result.
+each group of a result. What differs from band to band of a sample has a row for each band.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from synopses.intervals import ZERO, Interval, Values
+from synopses.intervals import ZERO, Array, Interval, Values
 
 # The variance is itself an estimate, and a sample is accepted only when it looks precise enough.
 # Both flatter the normal quantile, so it is widened: 2.1 in place of 1.96 at 95%.
@@ -46,9 +46,13 @@ class Noise:
     """What sampling adds to a set of totals."""
 
     covariances: Mapping[tuple[int, int], Values]  # keyed by (i, j) with i <= j
-    excess_weight: Values  # the largest w - 1 that an unseen row could have
+    excess_weights: Array  # the largest w - 1 that an unseen row could have, by band
     confidence: float
-    scale: Values = 1.0  # multiplies both, to foresee a sample of another size
+    scale: Values = 1.0  # multiplies the covariances, to foresee a sample of another size
+
+    def times(self, factor: float) -> Noise:
+        weights = self.excess_weights * factor
+        return Noise(self.covariances, weights, self.confidence, self.scale * factor)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +61,7 @@ class Estimate:
 
     value: Values
     gradient: Mapping[int, Values]  # with respect to each total
-    reach: Interval  # how far one row, of weight 1, could move the value
+    reach: Interval  # how far one row, of weight 1, could move the value, by band
     divisors: tuple[Estimate, ...] = ()  # each must be clearly apart from zero
 
     @classmethod
@@ -104,7 +108,8 @@ class Estimate:
         if not self.gradient:
             return 0.0
         errors, unseen_rows = multipliers(noise.confidence)
-        guard = unseen_rows * noise.excess_weight * self.reach.magnitude * noise.scale
+        weights = noise.excess_weights
+        guard = unseen_rows * np.where(weights > 0, weights * self.reach.magnitude, 0).max(axis=-2)
         width: Values = np.sqrt(errors**2 * self._variance(noise) * noise.scale + guard * guard)
         for divisor in self.divisors:
             # As in Fieller's (1954) interval, which has no ends once the divisor's reaches zero.

@@ -70,6 +70,10 @@ class Interval:
             np.where(condition, self.low, np.nan), np.where(condition, self.high, np.nan)
         )
 
+    def replaced(self, condition: Any, value: Values) -> Interval:
+        """These intervals, but points where the condition holds."""
+        return Interval(np.where(condition, value, self.low), np.where(condition, value, self.high))
+
     @property
     def magnitude(self) -> Values:
         """The largest absolute value inside."""
@@ -77,7 +81,8 @@ class Interval:
 
     @property
     def bounded(self) -> bool:
-        return bool(np.isfinite(self.magnitude).all())
+        """Whether any of them is."""
+        return bool(np.isfinite(self.magnitude).any())
 
 
 UNBOUNDED = Interval(-np.inf, np.inf)

@@ -30,7 +30,7 @@ def test_large_tables_are_chosen_with_their_joins(shop):
     assert {one["table_name"] for one in synopses.values()} == {"sales", "customers"}
     sales = synopses["sales_sample"]
     assert set(sales["joins"].split(", ")) == {"customers", "stores", "regions"}
-    assert (sales["kind"], sales["fresh"]) == ("uniform", True)
+    assert (sales["kind"], sales["fresh"]) == ("congressional", True)
 
 
 def test_the_file_grows_by_no_more_than_the_budget(plain_shop, built_shop):

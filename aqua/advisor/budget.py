@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition
 from aqua.catalog.survey import Survey
+from aqua.errors import ProgrammingError
 from aqua.kinds import KINDS
 from aqua.kinds.base import Design
-from aqua.statements.model import Budget
+from aqua.statements.model import DEFAULT_BUDGET, Budget
 from aqua.warehouse.base import TableName
 
 _HIGHEST_RATE = 0.5  # beyond this a sample saves no time
+_FEWEST_ROWS = 1_000
 _HEADROOM = 0.96  # sizes are foreseen from a trial
 
 
@@ -40,10 +42,17 @@ def choose(
     covered = named or {table for design in designs for table in design.tables}
     total = budget.amount * (sum(map(warehouse.stored_bytes, covered)) if budget.is_share else 1)
     # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too.
-    allowance = total - min((2 + len(designs)) * warehouse.block_bytes, 0.4 * total)
+    allowance = total - min((3 + len(designs)) * warehouse.block_bytes, 0.4 * total)
     whole = sum(d.bytes_per_row(warehouse) * survey.rows(d.definition.table) for d in designs)
     for design in designs:
         _set_rate(design, _HEADROOM * allowance / max(whole, 1))
+    largest = max((survey.rows(design.definition.table) for design in designs), default=0)
+    kept = largest * _HEADROOM * allowance / max(whole, 1)
+    if budget != DEFAULT_BUDGET and largest > SMALL_TABLE_ROWS and kept < _FEWEST_ROWS:
+        raise ProgrammingError(
+            f"a budget of {total:,.0f} bytes holds too few rows to estimate anything; "
+            f"a sample of {_FEWEST_ROWS:,} takes about {_FEWEST_ROWS * whole / largest:,.0f} bytes"
+        )
     return Choice(designs, allowance)
 
 

@@ -12,7 +12,7 @@ from aqua import trees
 from aqua.catalog.model import SMALL_TABLE_ROWS, Domain
 from aqua.catalog.store import storage_name
 from aqua.catalog.survey import Survey
-from aqua.warehouse.base import Family, TableName
+from aqua.warehouse.base import Family, Field, TableName, Warehouse
 
 HOUR, DAY = 3600, 86_400
 _NUMBER = "domain"
@@ -54,7 +54,11 @@ def build_domains(survey: Survey, table: TableName) -> tuple[str | None, list[Do
 
     domains = []
     for number, (columns, grain) in enumerate(wanted):
-        values = _stretches(source, columns[0], grain) if grain else _combinations(source, columns)
+        values = (
+            _stretches(source, columns[0], grain)
+            if grain
+            else _combinations(warehouse, table, columns)
+        )
         names = [_NUMBER, *values.named_selects]
         kept = warehouse.scratch(values.limit(_MOST_ROWS + 1))
         if (rows := warehouse.count(kept)) <= _MOST_ROWS:
@@ -92,9 +96,17 @@ def _wanted(survey: Survey, table: TableName) -> Iterator[tuple[tuple[str, ...],
         yield together, 0
 
 
-def _combinations(source: exp.Table, columns: tuple[str, ...]) -> exp.Select:
+def _combinations(warehouse: Warehouse, table: TableName, columns: tuple[str, ...]) -> exp.Select:
+    fields = {field.name: field for field in warehouse.fields(table)}
     outputs = [trees.named(trees.column(name), stored_value(name)) for name in columns]
-    return trees.select(outputs, source, distinct=True)
+    keys = [key for name in columns for key in telling_apart(trees.column(name), fields[name])]
+    return trees.select(outputs, warehouse.table(table), group_by=keys)
+
+
+def telling_apart(value: exp.Expr, field: Field) -> list[exp.Expr]:
+    """Keys that part any values which an expression could: 0.0 equals -0.0, but not as text."""
+    zero = exp.case().when(value.eq(0), exp.cast(value, "TEXT"))
+    return [value, zero] if field.is_float else [value]
 
 
 def _stretches(source: exp.Table, name: str, grain: int) -> exp.Select:

@@ -48,6 +48,7 @@ class Definition:
     name: str
     table: TableName
     kind: str
+    columns: list[str] = field(default_factory=list)  # as in USING congressional(a, b)
     options: dict[str, float] = field(default_factory=dict)
     seed: int = 0
     automatic: bool = False  # chosen by CREATE SYNOPSES, and replaced by the next one
@@ -60,6 +61,11 @@ class Synopsis:
     storage: str  # a table in Aqua's schema, named anew by each build
     rows: int
     layout: Any  # whatever else its kind needs, as JSON values
+    auxiliary: list[str] = field(default_factory=list)  # its other tables in Aqua's schema
+
+    @property
+    def tables(self) -> list[str]:
+        return [self.storage, *self.auxiliary]
 
 
 @dataclass
@@ -70,5 +76,5 @@ class Catalog:
     @property
     def storage(self) -> set[str]:
         """The tables in Aqua's schema that these records stand for."""
-        records: list[Synopsis | Facts] = [*self.synopses.values(), *self.facts.values()]
-        return {record.storage for record in records if record.storage}
+        names = {name for synopsis in self.synopses.values() for name in synopsis.tables}
+        return names | {facts.storage for facts in self.facts.values() if facts.storage}

@@ -1,10 +1,11 @@
 """Writing answers to standard output."""
 
-import csv
 import json
+import math
 import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import click
@@ -13,7 +14,8 @@ from aqua import wire
 from aqua.answer import Answer
 
 # Stored text must not be able to move the cursor or recolour the terminal.
-_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+_ESCAPES = {code: repr(chr(code))[1:-1] for code in (*range(10), *range(11, 32), *range(127, 160))}
+_QUOTED = frozenset(',"\r\n')
 
 
 def write_answer(answer: Answer, output_format: str) -> None:
@@ -36,9 +38,35 @@ def write_json(body: Any) -> None:
 
 
 def write_csv(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(names)
-    writer.writerows(rows)
+    """NULL is an empty field and the empty text is "", which Python 3.11's csv cannot write."""
+    sys.stdout.writelines(",".join(map(_field, row)) + "\n" for row in chain([names], rows))
+
+
+def _field(value: Any) -> str:
+    if value is None:
+        return ""
+    text = _text(value)
+    return text if text and _QUOTED.isdisjoint(text) else '"' + text.replace('"', '""') + '"'
+
+
+def _text(value: Any) -> str:
+    """A value as SQL shows it."""
+    match value:
+        case str():
+            return value
+        case None:
+            return "NULL"
+        case bool():
+            return str(value).lower()
+        case Decimal():
+            return f"{value:f}"
+        case bytes():
+            return value.decode("latin-1").encode("unicode_escape").decode()
+        case list() | tuple():
+            return f"[{', '.join(map(_text, value))}]"
+        case dict():
+            return "{" + ", ".join(f"{_text(k)}: {_text(v)}" for k, v in value.items()) + "}"
+    return str(value)
 
 
 def write_table(
@@ -56,13 +84,8 @@ def write_table(
 
 
 def _cell(value: Any, bounds: tuple[Any, Any] | None) -> str:
-    if bounds is None:
-        return "NULL" if value is None else str(value).translate(_ESCAPES)
+    if bounds is None or bounds[0] == bounds[1]:
+        return _text(value).translate(_ESCAPES)
     margin = max(bounds[1] - value, value - bounds[0])
-    if isinstance(value, float):
-        return f"{_significant(value, 6)} ± {_significant(margin, 2)}"
-    return f"{value} ± {margin}"
-
-
-def _significant(value: float, digits: int) -> str:
-    return f"{Decimal(f'{value:.{digits}g}'):f}"
+    places = 0 if isinstance(value, int) else max(1 - math.floor(math.log10(margin)), 0)
+    return f"{Decimal(value):.{places}f} ± {Decimal(margin):.{places}f}"

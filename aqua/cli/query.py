@@ -10,7 +10,7 @@ from sqlglot import Dialect
 
 from aqua.answer import Answer
 from aqua.cli import options, output
-from aqua.comparison import compare
+from aqua.comparison import aligned, compare
 from aqua.dbapi.connection import Connection, connect, is_server
 from aqua.errors import ProgrammingError
 from aqua.statements.model import Query
@@ -90,7 +90,7 @@ def _run(
         found = compare(rows, answer.bounds, truth)
         if output_format == "table":
             note("")
-            exact.rows = iter(truth)
+            exact.rows = iter(aligned(rows, answer.bounds, truth))
             output.write_answer(exact, output_format)
         note(
             f"Exact in {milliseconds:,.1f} ms; gain {milliseconds / answer.elapsed_ms:,.1f}x. "

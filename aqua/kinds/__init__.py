@@ -1,6 +1,6 @@
 """The kinds of synopsis. Each knows how it is built and what it can answer."""
 
 from aqua.kinds.base import Kind
-from aqua.kinds.sample import Uniform
+from aqua.kinds.sample import Sample
 
-KINDS: dict[str, Kind] = {"uniform": Uniform()}
+KINDS: dict[str, Kind] = dict.fromkeys(["uniform", "congressional", "outlier"], Sample())

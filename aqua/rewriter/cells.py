@@ -18,6 +18,7 @@ from aqua.rewriter.decline import unsupported
 from aqua.rewriter.formulas import Formula, Formulas, Frame, reads_bounds, rounded
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import decimal_places, is_numeric
+from synopses.estimates import Noise
 from synopses.intervals import Array, Interval
 
 # Rounding can shrink an interval to a point, which would claim that the cell is known exactly.
@@ -30,6 +31,11 @@ class _Cell:
     formula: Formula
     position: int | None = None  # in the result; None if only its bounds are shown
     typed: Callable[[float], Any] = float
+
+    def bounds(self, value: Any, low: float, high: float, is_known: bool) -> tuple[Any, Any] | None:
+        if is_known:
+            return None if value is None else (value, value)
+        return min(self.typed(low), value), max(self.typed(high), value)
 
 
 class Finished(NamedTuple):
@@ -81,15 +87,14 @@ class Cells:
         """The sets of totals whose covariances are needed."""
         return [cell.formula.totals for cell in (*self._estimates, *self._from_bounds)]
 
-    def errors(self, frame: Frame, scales: Array) -> Array:
-        """The worst relative error if the noise were multiplied by each scale. NaN if unbounded."""
-        scaled = _scaled(frame, np.append(scales, 0.0)[:, np.newaxis])
-        worst = np.zeros(len(scales))
+    def errors(self, frame: Frame, noises: Noise) -> Array:
+        """The worst relative error under each of a stack of noises. NaN if unbounded."""
+        foreseen = replace(frame, noise=noises)
+        open_ = noises.excess_weights.max(axis=-2) > 0
+        worst = np.zeros(len(open_))
         for cell in self._estimates:
-            ends = cell.formula.interval(scaled)
-            low, high = np.asarray(ends.low), np.asarray(ends.high)
-            errors = _relative_error(low[-1], Interval(low[:-1], high[:-1]))
-            worst = np.maximum(worst, errors.max(axis=1))
+            errors = _relative_error(_point(cell, frame), _interval(cell.formula, foreseen))
+            worst = np.maximum(worst, np.where(open_, errors, 0.0).max(axis=1))
         return worst
 
     def finish(self, rows: list[Row], frame: Frame, target: float) -> Finished | None:
@@ -97,21 +102,22 @@ class Cells:
         columns: list[Sequence[Any]] = list(islice(zip(*rows, strict=True), self._width))
         bounds: list[Sequence[Any]] = [[None] * len(rows)] * self._width
         intervals, worst = [], 0.0
+        whole = frame.noise.excess_weights.max(axis=0) == 0  # groups of which every row was read
         for cell in self._estimates:
             ends = _interval(cell.formula, frame)
             shown = _point(cell, frame) if cell.position is None else columns[cell.position]
             values = np.array(shown, dtype=float)
-            if not (error := float(_relative_error(values, ends).max())) <= target:
+            ends = ends.replaced(whole, values)
+            if (
+                not (error := float(np.where(whole, 0, _relative_error(values, ends)).max()))
+                <= target
+            ):
                 return None
             worst = max(worst, error)
             intervals.append(ends)
             if cell.position is not None:
-                lows, highs = (
-                    map(cell.typed, np.asarray(end).tolist()) for end in (ends.low, ends.high)
-                )
-                bounds[cell.position] = list(
-                    zip(map(min, lows, shown), map(max, highs, shown), strict=True)
-                )
+                lows, highs = np.asarray(ends.low).tolist(), np.asarray(ends.high).tolist()
+                bounds[cell.position] = list(map(cell.bounds, shown, lows, highs, whole.tolist()))
 
         for cell in self._from_bounds:
             values = _point(cell, replace(frame, bounds=[intervals[i] for i in self._bounded]))
@@ -136,8 +142,8 @@ class Cells:
 _DOUBLE = exp.DataType.build("DOUBLE")
 
 
-def _scaled(frame: Frame, scale: Array | float) -> Frame:
-    return replace(frame, noise=replace(frame.noise, scale=scale))
+def _scaled(frame: Frame, scale: float) -> Frame:
+    return replace(frame, noise=frame.noise.times(scale))
 
 
 def _point(cell: _Cell, frame: Frame) -> Array:

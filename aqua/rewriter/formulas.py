@@ -8,7 +8,7 @@ smooth, such as ROUND, plain interval arithmetic takes over.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -50,7 +50,7 @@ _ONE = Term(trees.integer(1), Interval.point(1.0), is_indicator=True)
 class Frame:
     """The numbers that formulas are evaluated on, with one element for each group."""
 
-    totals: Sequence[Array]
+    totals: Mapping[int, Array]
     exact_values: Sequence[Array]
     noise: Noise
     bounds: Sequence[Interval] = ()  # of the arguments of lower_bound and upper_bound
@@ -128,7 +128,10 @@ class Formulas:
         return self._term(Term(present, Interval(0.0, 1.0), is_indicator=True))
 
     def _term(self, term: Term) -> int:
-        return _position(self.terms, term)
+        values = [other.value for other in self.terms]
+        if term.value not in values:
+            self.terms.append(term)
+        return _position(values, term.value)
 
     def _compile(self, node: exp.Expr) -> Evaluator:
         node = trees.bare(node)

@@ -118,7 +118,7 @@ class _Normaliser:
     def _table(self, item: exp.Table) -> Block:
         table = self._warehouse.resolve(item)
         if table is None:
-            raise Decline(f"{item.name} is not a stored table of this warehouse")
+            raise Decline(f"{item.name} is a view, or is not stored in this warehouse")
         number = next(self._numbers)
         if number >= _MOST_TABLES:
             raise unsupported(f"a join of more than {_MOST_TABLES} tables")

@@ -124,7 +124,7 @@ def _range(node: exp.Expr, known: Knowledge) -> Interval:
             return _rounded(of(node.this) / of(node.expression), 0)
         case exp.Mod():
             dividend, most = of(node.this), of(node.expression).magnitude
-            return Interval(0.0 if dividend.low >= 0 else -most, most)
+            return Interval(np.where(dividend.low >= 0, 0.0, -most), most)
         case exp.Pow() if node.expression.is_int and 0 < node.expression.to_py() < 10:
             return reduce(mul, [of(node.this)] * int(node.expression.to_py()))
     return _date_part(node, known)
@@ -135,8 +135,7 @@ def _column(node: exp.Column, known: Knowledge) -> Interval:
     field = known.field(ref)
     if field.type == "BOOLEAN":
         return _TRUTH
-    ends = known.range(ref) if field.family.numeric else None
-    return Interval(*ends) if ends else UNBOUNDED
+    return (known.range(ref) if field.family.numeric else None) or UNBOUNDED
 
 
 def _branches(node: exp.Expr) -> list[exp.Expr]:
@@ -151,9 +150,9 @@ def _choice(node: exp.Expr, ranges: list[Interval], known: Knowledge) -> Interva
     pairs = zip(node.iter_expressions(), ranges, strict=True)
     caps = [ends for part, ends in pairs if ends.bounded and never_null(part, known)]
     if caps and isinstance(node, exp.Least):
-        return Interval(whole.low, min(float(ends.high) for ends in caps))
+        return Interval(whole.low, reduce(np.minimum, (ends.high for ends in caps)))
     if caps and isinstance(node, exp.Greatest):
-        return Interval(max(float(ends.low) for ends in caps), whole.high)
+        return Interval(reduce(np.maximum, (ends.low for ends in caps)), whole.high)
     return whole
 
 
@@ -170,8 +169,7 @@ def _instants(node: exp.Expr, known: Knowledge, *families: Family) -> Interval |
             days = date.fromisoformat(node.name) - date(1970, 1, 1)
             return Interval.point(days.total_seconds())
     ref = as_ref(node)
-    ends = known.range(ref) if ref and known.field(ref).family in families else None
-    return Interval(*ends) if ends else None
+    return known.range(ref) if ref and known.field(ref).family in families else None
 
 
 def _time_difference(node: exp.Expr, known: Knowledge) -> Interval | None:

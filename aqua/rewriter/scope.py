@@ -113,6 +113,9 @@ class Scope:
     def _column(self, node: exp.Column, *, cautious: bool) -> exp.Expr:
         name = self._name(node.this)
         source = self._name(node.args["table"]) if node.table else None
+        outer = {self._name(node.args[part]) for part in ("db", "catalog") if node.args.get(part)}
+        if outer and any(entry.source in outer or entry.name in outer for entry in self._entries):
+            raise unsupported(_OPAQUE[exp.Dot])
         column = self._lookup(name, source)
         alias = None if source or (column and not cautious) else self._alias(name)
         if column and alias and column != alias:
@@ -136,6 +139,8 @@ class Scope:
 
     def _by_position(self, item: exp.Expr) -> exp.Expr | None:
         item = trees.bare(item)
+        if isinstance(item, exp.Neg) and is_constant(item):
+            raise unsupported("a signed number as a grouping or sorting key")  # -(-1) is a position
         if not (isinstance(item, exp.Literal) and item.is_int):
             return None
         if not 1 <= int(item.name) <= len(self._outputs):

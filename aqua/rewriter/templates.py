@@ -72,7 +72,7 @@ class Constants:
 
     def identity(self, names: tuple[str, ...]) -> Hashable:
         """Equal when the named constants are."""
-        return tuple(
+        return names, tuple(
             self._literals[name].text if name[0] == "#" else repr(self._values[name])
             for name in names
         )
@@ -176,7 +176,9 @@ def _as_literal(placeholder: exp.Expr, value: Any) -> exp.Expr:
     if isinstance(value, float):
         return trees.enclosed(-trees.real(-value) if value < 0 else trees.real(value))
     if isinstance(value, Decimal):
-        return trees.enclosed(exp.Literal.number(f"{value:f}"))
+        text = f"{value:f}"
+        sizes = len(text.lstrip("-").replace(".", "")), len(text.partition(".")[2])
+        return exp.cast(exp.convert(text), "DECIMAL({}, {})".format(*sizes))
     plain = type(value) in (bool, int, str, datetime.date, type(None))
     if not plain or _MARK in str(value):
         raise unsupported(f"a {type(value).__name__} parameter outside a filter")

@@ -56,6 +56,7 @@ class CreateSynopsis:
     name: exp.Identifier
     table: exp.Table
     kind: str
+    columns: list[exp.Identifier]
     options: dict[str, float]
 
 

@@ -6,7 +6,7 @@ This works on tokens alone. Whatever is not Aqua's goes on as the text that the 
 from itertools import pairwise
 from typing import Any
 
-from sqlglot import Dialect, TokenType
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token
 
@@ -58,11 +58,13 @@ def only_reads(statement: Statement) -> bool:
 
 def parse_budget(text: str, dialect: Dialect) -> Budget:
     try:
-        words = Words(dialect.tokenize(text), "a budget such as 10% or 500 MB")
-    except TokenError:
-        raise ProgrammingError(f"{text} is not a budget such as 10% or 500 MB") from None
-    budget = words.budget()
-    words.finish()
+        words = Words(dialect.tokenize(text), "")
+        budget = words.budget()
+        words.finish()
+    except (TokenError, ProgrammingError):
+        raise ProgrammingError(
+            f"a budget must be a share up to 100% or a size such as 500 MB, not {text}"
+        ) from None
     return budget
 
 
@@ -110,7 +112,7 @@ def _explain(sql: str, rest: str, dialect: Dialect) -> Statement:
     if options[:1] == ["ANALYZE"]:
         inner = parse(rest[tokens[0].end + 1 :], dialect)
         if inner and isinstance(inner[0], Query):
-            return Query(sql, [])
+            return Query(sql, tokens=[])
     elif options[-1:] not in (["FORMAT"], ["ANALYZE"]):
         inner = parse(rest, dialect)
         if inner and isinstance(inner[0], Query):
@@ -128,7 +130,7 @@ def _own_statement(tokens: list[Token]) -> Statement | None:
             tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET
         )
     elif words.take("CREATE", "SYNOPSIS"):
-        words.form = "CREATE SYNOPSIS name ON table USING uniform [WITH (rate = 0.01)]"
+        words.form = "CREATE SYNOPSIS name ON table USING kind[(column, ...)] [WITH (rate = 0.01)]"
         statement = _create_synopsis(words)
     elif words.take("SHOW", "SYNOPSES"):
         words.form, statement = "SHOW SYNOPSES", ShowSynopses()
@@ -164,8 +166,13 @@ def _create_synopsis(words: Words) -> CreateSynopsis:
     table = words.table()
     words.require(words.take("USING"))
     kind = words.name().name.lower()
+    columns: list[exp.Identifier] = []
     if words.take("("):
-        raise NotSupportedError(f"USING {kind}(...) is not offered")
+        while not columns or words.take(","):
+            columns.append(words.name())
+        words.require(words.take(")"))
+    if words.take("BY"):
+        raise NotSupportedError(f"USING {kind} ... BY is not offered")
     options: dict[str, float] = {}
     if words.take("WITH", "("):
         while not options or words.take(","):
@@ -173,7 +180,7 @@ def _create_synopsis(words: Words) -> CreateSynopsis:
             words.require(words.take("="))
             options[option] = words.number()
         words.require(words.take(")"))
-    return CreateSynopsis(name, table, kind, options)
+    return CreateSynopsis(name, table, kind, columns, options)
 
 
 def _without_target(sql: str, tokens: list[Token]) -> tuple[str, list[Token], dict[str, Any]]:

@@ -23,7 +23,7 @@ class Tracker:
         self._stored = own_tables(warehouse)
 
     def check(self, synopsis: Synopsis) -> Freshness:
-        if synopsis.storage not in self._stored:
+        if not self._stored.issuperset(synopsis.tables):
             return Freshness("its table in the aqua schema is gone")
         return self._compare(synopsis.versions)
 

@@ -60,6 +60,11 @@ class Field(NamedTuple):
     name: str  # normalised, as the dialect compares names
     type: str
     family: Family
+    is_unsteady: bool = False  # computed as it is read, in a way that a setting can change
+
+    @property
+    def is_float(self) -> bool:
+        return self.family is Family.FRACTION and "(" not in self.type
 
 
 class Link(NamedTuple):

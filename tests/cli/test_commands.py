@@ -1,11 +1,14 @@
 """The installed command, as a user runs it."""
 
 import json
+import signal
+import subprocess
+import time
 
 import duckdb
 import pytest
 
-from tests.support import contents, run, serving
+from tests.support import AQUA, contents, run, serving
 
 TOTAL = "SET aqua.min_gain = 0; SELECT paid, sum(amount) AS total FROM sales GROUP BY 1 ORDER BY 1"
 
@@ -94,3 +97,31 @@ def test_a_locked_file(plain_copy):
     [line] = done.stderr.splitlines()
     assert "locked" in line
     assert done.returncode == 1
+
+
+def test_csv_spells_values_as_sql_does():
+    sql = "SELECT NULL AS a, '' AS b, [1, NULL] AS c, 'a'::BLOB AS d, true AS e"
+    done = run("query", ":memory:", sql, "--format", "csv")
+    assert done.stdout == 'a,b,c,d,e\n,"","[1, NULL]",a,true\n'
+
+
+def test_ctrl_c_ends_a_query_quietly():
+    script = "SELECT 1; SELECT sum(hash(i)) FROM range(1000000000000) t(i)"
+    command = [AQUA, "query", ":memory:", script, "--format", "csv"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1].strip() == b"Aborted!"
+
+
+@pytest.mark.parametrize(("budget", "words"), [("1 KB", "too few rows"), ("10", "not 10")])
+def test_an_impossible_budget_keeps_the_old_synopses(built_copy, budget, words):
+    before = run("query", built_copy, "SHOW SYNOPSES").stdout
+    assert words in run("build", built_copy, "--budget", budget).stderr
+    assert run("query", built_copy, "SHOW SYNOPSES").stdout == before
+
+
+def test_a_data_file_is_not_a_database(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x\n1\n")
+    assert "is a data file" in run("query", path, "SELECT 1").stderr

@@ -20,6 +20,14 @@ SELECT sum(amount * (1 - coalesce(discount, 0))), avg(amount / quantity) FROM sa
 
 SELECT sum(least(refund, 9)), avg(hour(sold_at)), avg(day - DATE '2020-01-01') FROM sales
 
+-- One group has three rows.
+SELECT kind, count(*) FROM sales GROUP BY kind
+
+-- Three rows hold most of this column's sum.
+SELECT sum(refund), avg(refund) FROM sales
+
+SELECT main.sales.channel, count(shop.main.sales.amount) FROM shop.main.sales GROUP BY 1
+
 SELECT channel, sum(amount) FROM sales GROUP BY channel ORDER BY channel
 
 SELECT channel, paid, count(*) FROM sales GROUP BY ALL ORDER BY ALL

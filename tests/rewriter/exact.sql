@@ -22,11 +22,8 @@ SELECT sum(amount) FROM sales WHERE quantity > 100
 -- too small
 SELECT sum(amount) FROM sales WHERE day = '2025-03-01'
 
--- too small
-SELECT sum(refund) FROM sales
-
--- too small
-SELECT avg(refund) FROM sales
+-- signed number
+SELECT channel, count(*) FROM sales GROUP BY 1 ORDER BY -(-1) DESC
 
 -- too small
 SELECT sum(balance) FROM sales
@@ -41,7 +38,7 @@ SELECT sum(CASE WHEN quantity > 100 THEN 1 END) FROM sales
 SELECT sum(amount / balance) FROM sales WHERE balance <> 0
 
 -- a group that could exist
-SELECT kind, count(*) FROM sales GROUP BY kind
+SELECT quantity, count(*) FROM sales WHERE quantity > 1 OR sale_id = 3 GROUP BY 1
 
 -- too many
 SELECT customer_id, count(*) FROM sales GROUP BY 1

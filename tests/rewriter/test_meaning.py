@@ -110,3 +110,42 @@ def test_awkward_names(memory):
     ''')
     sql = '''SELECT "Größe ""x""", u, sum(y1), avg("level") FROM "my ""t""; --" GROUP BY ALL'''
     assert right(memory, sql).synopses == ["a b"]
+
+
+def test_one_shape_with_other_constants_fixed(con):
+    template = (
+        "SELECT count(*) FROM t WHERE to_hours(x % 24) BETWEEN INTERVAL '{}' AND INTERVAL '{}'"
+    )
+    for ends in [("12:00", "20 hours"), ("1 hour", "18:00"), ("1 hour", "12:00")]:
+        assert not right(con, template.format(*ends)).exact
+
+
+def test_a_struct_named_like_a_table(memory):
+    memory.execute("""
+        CREATE TABLE t AS SELECT i, i % 9 AS k, {'x': 100} AS u FROM range(50000) r(i);
+        CREATE TABLE u AS SELECT i AS k, 1 AS x FROM range(9) r(i);
+        CREATE SYNOPSIS s ON t USING uniform WITH (rate = 0.2)
+    """)
+    right(memory, "SELECT sum(t.u.x) FROM t JOIN u USING (k)")
+
+
+def test_a_generated_column_follows_the_time_zone(memory):
+    memory.execute("""
+        SET TimeZone = 'UTC';
+        CREATE TABLE t (i INT, moment TIMESTAMPTZ, h AS (hour(moment)));
+        INSERT INTO t SELECT i, '2026-01-01 10:00:00' FROM range(50000) r(i);
+        CREATE SYNOPSIS s ON t USING uniform WITH (rate = 0.2);
+        SET TimeZone = 'Asia/Tokyo'
+    """)
+    assert memory.execute("SELECT h, count(*) FROM t GROUP BY 1").fetchall() == [(19, 50000)]
+    assert not right(memory, "SELECT sum(i) FROM t").exact
+
+
+@pytest.mark.parametrize("rows", [50_000, 150_000])
+def test_the_two_zeros_differ_as_text(memory, rows):
+    memory.execute(f"""
+        CREATE TABLE t AS SELECT i, if(i = 7, '-0.0', '0.0')::DOUBLE AS f FROM range({rows}) r(i);
+        CREATE SYNOPSIS s ON t USING uniform WITH (rate = 0.2)
+    """)
+    assert len(memory.execute("SELECT f::TEXT, count(*) FROM t GROUP BY 1").fetchall()) == 2
+    assert not right(memory, "SELECT f + 1, count(*) FROM t GROUP BY 1").exact

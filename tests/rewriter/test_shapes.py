@@ -34,6 +34,7 @@ def test_exact_with_a_reason(shop, oracle, sql):
         ("SELECT sum(amount * ?), ? + count(*) FROM sales WHERE paid = ?", [-1.5, 2, True]),
         ("SELECT channel, count(*) FROM sales GROUP BY 1 ORDER BY 1 LIMIT ?", [2]),
         ("SELECT channel, count(*) FROM sales WHERE channel IN (?, ?) GROUP BY 1", ["web", "shop"]),
+        ("SELECT quantity * ?, count(*) FROM sales GROUP BY 1", [Decimal(3)]),
         ("SELECT count(*) FROM sales WHERE channel <> ?", ["x' OR '1'='1"]),
         ("SELECT count(*) FROM sales WHERE quantity = ANY(?)", [[1, 2, 3]]),
     ],

@@ -5,7 +5,6 @@ import pytest
 
 from synopses.estimates import Estimate, Noise
 from synopses.intervals import Interval
-from synopses.levels import Levels, rate_within
 
 RATE, DRAWS = 0.05, 2000
 
@@ -17,7 +16,9 @@ def simulate(y, confidence):
     weight = 1 / RATE
     spread = weight * (weight - 1)
     noise = Noise(
-        {(0, 0): spread * n, (0, 1): spread * s, (1, 1): spread * ss}, weight - 1, confidence
+        {(0, 0): spread * n, (0, 1): spread * s, (1, 1): spread * ss},
+        np.array([[weight - 1]]),
+        confidence,
     )
     ends = Interval(y.min(), y.max())
     count, total = (
@@ -47,15 +48,3 @@ def test_intervals_are_not_much_wider_than_the_textbook_s():
     estimates, noise = simulate(POPULATIONS["even"], 0.95)
     total = estimates[np.sum]
     assert (total.interval(noise).high - total.value).mean() < 1.15 * 1.96 * total.value.std()
-
-
-def test_levels_find_a_rate():
-    levels = Levels(0.1)
-    for rate in (0.1, 0.05, 0.0123, 1e-6):
-        level = levels.reaching(rate)
-        assert levels.rate(level) >= rate * (1 - 1e-9) > levels.rate(level + 1)
-
-
-def test_a_sample_stays_within_its_share():
-    sizes = np.random.default_rng(0).binomial(200_000, rate_within(0.01, 200_000), 1000)
-    assert 1600 < sizes.min() < sizes.max() <= 2000

@@ -151,3 +151,23 @@ def test_a_stamp_does_not_vouch_for_another_file(built_shop, built_copy):
     shutil.copy2(built_shop.with_name("shop.duckdb.aqua"), built_copy.parent)
     with aqua.connect(built_copy, min_gain=0) as con:
         assert con.execute(TOTAL).answer.exact
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("[]::INT[]", "NULL"),
+        ("{'a': NULL::INT}", "NULL"),
+        ("0::DECIMAL(38, 2)", "-0.01"),
+        ("0::HUGEINT", "-1"),
+        ("0::DOUBLE", "'-0.0'"),
+        ("INTERVAL 1 MONTH", "INTERVAL 30 DAY"),
+        ("'a' COLLATE NOCASE", "'A'"),
+    ],
+)
+def test_a_change_that_the_engine_s_hash_would_hide(tmp_path, old, new):
+    with aqua.connect(path := tmp_path / "t.duckdb", create=True) as con:
+        con.execute(f"CREATE TABLE t AS SELECT i, {old} AS h FROM range(100) r(i)")
+        con.execute("CREATE SYNOPSIS s ON t USING uniform")
+        duckdb.connect(path).execute(f"DELETE FROM t WHERE i = 1; INSERT INTO t VALUES (1, {new})")
+        assert fresh(con) == {"t": False}

@@ -12,7 +12,7 @@ from aqua.kinds.sample.plan import SamplePlan
 from aqua.rewriter.knowledge import Knowledge
 
 
-class Uniform(Kind):
+class Sample(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return SampleDesign(definition, survey, links)
 

@@ -7,38 +7,50 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import Definition, Facts, Synopsis
+from aqua.catalog.model import SMALL_TABLE_ROWS, Definition, Facts, Synopsis
 from aqua.catalog.store import storage_name
 from aqua.catalog.survey import Glimpse, Impression, Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
+from aqua.kinds.sample import bands
+from aqua.kinds.sample.census import MOST_COLUMNS, Census, likely_groupings
 from aqua.kinds.sample.drawing import draw
-from aqua.kinds.sample.layout import LEVEL, Layout, Role
+from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Role, Stratification
 from aqua.warehouse.base import Family, TableName, Warehouse
-from synopses.levels import LEVELS_PER_HALVING, rate_within
+from synopses.levels import LEVELS_PER_HALVING, Levels
 
 _MOST_ROLES = 24
 _LONGEST_PATH = 4
-_FEW_VALUES = 5_000
+_FEW_VALUES, _HANDFUL = 5_000, 64
 _SHORT_TEXT, _LONG_TEXT = 16, 48
 
 
 class SampleDesign(Design):
     def __init__(self, definition: Definition, survey: Survey, links: LinkFinder) -> None:
-        for option, value in definition.options.items():
-            if option != "rate":
-                raise ProgrammingError(f"a uniform sample takes the option rate, not {option}")
-            if not 0 < value <= 1:
-                raise ProgrammingError(f"rate must be above 0 and at most 1, not {value:g}")
         self.definition = definition
         self._glimpse = survey.glimpse(definition.table)
+        if not definition.automatic:
+            _check(definition, self._glimpse)
         self._roles = _roles(definition.table, links)
+        joining = {name for link in links.links(definition.table) for name in link.columns}
+        self._measures = [
+            name
+            for name, seen in self._glimpse.columns.items()
+            if seen.field.family.numeric and name not in joining
+        ]
+        self._groupings = []
+        if definition.automatic:
+            self._groupings = likely_groupings(survey, definition.table, joining)
+        elif definition.kind == "congressional":
+            self._groupings = definition.columns
+        else:
+            self._measures = definition.columns or self._measures * (definition.kind == "outlier")
         for role in self._roles:
             self._choose_columns(role, survey)
         self.tables = list(dict.fromkeys(role.table for role in self._roles))
 
     def bytes_per_row(self, warehouse: Warehouse) -> float:
-        rows = draw(warehouse, self._glimpse.source, self._roles[0].columns, seed=0, rate=1.0)
+        rows = draw(warehouse, self._glimpse.source, Layout(1.0, self._roles), seed=0)
         joined = warehouse.scratch(_joined(warehouse, rows, self._roles))
         stored = self._sorted(joined, _stored_names(self._roles))
         return warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
@@ -46,10 +58,10 @@ class SampleDesign(Design):
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
         definition, own = self.definition, facts[self.definition.table]
         roles = _verified(self._roles, facts)
-        rate = rate_within(definition.options["rate"], own.version.rows)
+        layout = self._allot(warehouse, own, roles)
         key = next((key for key in own.keys if set(key) <= set(own.never_null)), None)
         table = warehouse.table(definition.table)
-        rows = draw(warehouse, table, roles[0].columns, definition.seed, rate, key)
+        rows = draw(warehouse, table, layout, definition.seed, key)
         # Stored first, so that the engine knows that the sample is the small side of each join.
         drawn = warehouse.scratch(rows)
         joined = warehouse.scratch(_joined(warehouse, drawn, roles))
@@ -59,21 +71,45 @@ class SampleDesign(Design):
                 role.flag = flag.name
 
         storage = storage_name("sample")
-        warehouse.create(storage, self._sorted(joined, _stored_names(roles)))
+        names = _stored_names(roles) + [BOOST] * layout.is_boosted
+        warehouse.create(storage, self._sorted(joined, names))
         for scratch in (drawn, joined):
             warehouse.drop(scratch)
         versions = {role.table: facts[role.table].version for role in roles}
         size = warehouse.count(warehouse.own(storage))
-        return Synopsis(definition, versions, storage, size, Layout(rate, roles).to_json())
+        if definition.automatic:
+            kind = (
+                "congressional" if layout.strata else "outlier" if layout.is_boosted else "uniform"
+            )
+            columns = layout.strata.columns if layout.strata else [*layout.thresholds]
+            definition = replace(definition, kind=kind, columns=columns)
+        auxiliary = [layout.strata.storage] if layout.strata else []
+        return Synopsis(definition, versions, storage, size, layout.to_json(), auxiliary)
+
+    def _allot(self, warehouse: Warehouse, facts: Facts, roles: list[Role]) -> Layout:
+        """Decide each row's inclusion probability."""
+        share = self.definition.options["rate"]
+        starts = bands.thresholds(warehouse, self._glimpse, facts, self._measures, share)
+        census = Census(warehouse, facts, self._groupings, starts)
+        strata = census.for_rare_groups(share) if self.definition.automatic else census.congress()
+        rate = Levels.within(share, strata.population).top_rate
+        ranges = [*census.band_ranges().items()]
+        layout = Layout(rate, roles, strata.population, None, starts, ranges)
+        if strata.boosts:
+            warehouse.create(storage := storage_name("strata"), strata.boosts)
+            rows = warehouse.count(warehouse.own(storage))
+            layout.strata = Stratification(strata.columns, storage, rows)
+        return layout
 
     def _choose_columns(self, role: Role, survey: Survey) -> None:
         """Store what is cheap or likely to be asked for. A query can join back for the rest."""
         glimpse = survey.glimpse(role.table)
         children = [child.link for child in self._roles if child.parent == role.number]
         joining = {name for link in children if link for name in link.columns}
+        joining.update(self._groupings if role.number == 0 else ())
         everything = role.number == 0 and not self.definition.automatic
         for name, seen in glimpse.columns.items():
-            if everything or name in joining or _worth_storing(seen, glimpse, role.number == 0):
+            if everything or name in joining or _worth_storing(seen, role, survey):
                 role.columns[name] = f"t{role.number}_{name}"
         if role.link:
             parent = self._roles[role.parent]
@@ -92,6 +128,29 @@ class SampleDesign(Design):
             if seen.field.family in (Family.DATE, Family.TIMESTAMP) and len(order) == 1:
                 order.append(trees.column(self._roles[0].columns[name]).asc())
         return trees.select(map(trees.column, [*names, LEVEL]), joined).order_by(*order)
+
+
+def _check(definition: Definition, glimpse: Glimpse) -> None:
+    kind, columns = definition.kind, definition.columns
+    for option, value in definition.options.items():
+        if option != "rate":
+            raise ProgrammingError(f"a sample takes the option rate, not {option}")
+        if not 0 < value <= 1:
+            raise ProgrammingError(f"rate must be above 0 and at most 1, not {value:g}")
+    if kind == "uniform" and columns:
+        raise ProgrammingError("uniform takes no columns")
+    if kind == "congressional" and not 0 < len(columns) <= MOST_COLUMNS:
+        raise ProgrammingError(f"congressional takes from 1 to {MOST_COLUMNS} grouping columns")
+    for name in columns:
+        if name not in glimpse.columns:
+            raise ProgrammingError(f"{definition.table.name} has no column {name}")
+        field = glimpse.columns[name].field
+        groupable = field.family is not Family.OTHER and not field.is_float
+        if not (field.family.numeric if kind == "outlier" else groupable):
+            spoken = (
+                "collated text" if field.type == "VARCHAR" and kind != "outlier" else field.type
+            )
+            raise ProgrammingError(f"{kind} cannot use {name}, which is {spoken}")
 
 
 def _roles(table: TableName, links: LinkFinder) -> list[Role]:
@@ -124,11 +183,14 @@ def _verified(roles: list[Role], facts: Mapping[TableName, Facts]) -> list[Role]
     return list(kept.values())
 
 
-def _worth_storing(seen: Impression, glimpse: Glimpse, is_sampled: bool) -> bool:
+def _worth_storing(seen: Impression, role: Role, survey: Survey) -> bool:
+    if role.link and survey.rows(role.table) <= SMALL_TABLE_ROWS:  # quick to join back to
+        compact = seen.field.family is not Family.FRACTION and seen.width <= _LONG_TEXT
+        return compact and seen.distinct <= _HANDFUL
     if seen.field.family not in (Family.TEXT, Family.OTHER):
         return True
-    if is_sampled:
-        return seen.width <= _SHORT_TEXT or seen.distinct <= glimpse.rows / 5
+    if not role.link:
+        return seen.width <= _SHORT_TEXT or seen.distinct <= survey.glimpse(role.table).rows / 5
     return seen.distinct <= _FEW_VALUES and seen.width <= _LONG_TEXT
 
 
@@ -143,7 +205,7 @@ def _stored_names(roles: list[Role]) -> list[str]:
 
 def _joined(warehouse: Warehouse, rows: exp.Table | exp.Select, roles: list[Role]) -> exp.Select:
     """Left joins, since real foreign keys are often NULL or unmatched."""
-    outputs: dict[str, exp.Expr] = {LEVEL: trees.column(LEVEL, "t0")}
+    outputs: dict[str, exp.Expr] = {name: trees.column(name, "t0") for name in (LEVEL, BOOST)}
     outputs |= {stored: trees.column(stored, "t0") for stored in roles[0].columns.values()}
     sources = [trees.source(rows, "t0")]
     by_number = {role.number: role for role in roles}

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
+from aqua.catalog.model import Range
 from aqua.warehouse.base import Link, TableName
 
 LEVEL = "level"  # the smallest level that the row is in
+BOOST = "aqua boost"  # how often its probability was doubled; it stands among users' own names
 
 
 @dataclass
@@ -22,10 +24,25 @@ class Role:
     flag: str | None = None  # true where the join found a row; None when it always did
 
 
+class Stratification(NamedTuple):
+    columns: list[str]
+    storage: str  # the table that has each stratum's values and boost
+    rows: int
+
+
 @dataclass
 class Layout:
-    rate: float
+    rate: float  # of a row with no boost
     roles: list[Role]  # parents come first
+    population: list[int] = field(default_factory=list)  # how many rows had each boost
+    strata: Stratification | None = None
+    thresholds: dict[str, float] = field(default_factory=dict)  # where each column's tail begins
+    # Each band that has rows, with the ranges of the sampled table's columns in it.
+    bands: list[tuple[int, dict[str, Range]]] = field(default_factory=lambda: [(0, {})])
+
+    @property
+    def is_boosted(self) -> bool:
+        return len(self.population) > 1
 
     def to_json(self) -> Any:
         return asdict(self)
@@ -38,4 +55,9 @@ class Layout:
             if role.link:
                 columns, _, key = role.link
                 role.link = Link(tuple(columns), role.table, tuple(key))
-        return cls(stored["rate"], roles)
+        strata = stored["strata"] and Stratification(*stored["strata"])
+        bands = [
+            (band, {name: Range(*ends) for name, ends in ranges.items()})
+            for band, ranges in stored["bands"]
+        ]
+        return cls(**stored | {"roles": roles, "strata": strata, "bands": bands})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from aqua.answer import Answer, Column
 from aqua.catalog.model import Synopsis
 from aqua.kinds.base import Plan, Result
+from aqua.kinds.sample.floors import FloorFinder
 from aqua.kinds.sample.layout import Layout
 from aqua.kinds.sample.memory import MEMORY
 from aqua.kinds.sample.moments import Moments
@@ -27,6 +29,7 @@ from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
 from synopses.estimates import multipliers, rows_for_count
+from synopses.intervals import Array
 from synopses.levels import LEVELS_PER_HALVING, Levels
 
 # A smaller level would be no faster, and would say less about the size that is needed.
@@ -56,18 +59,19 @@ class SamplePlan(Plan):
             raise unsupported("a query with HAVING")
         self._synopsis, self._columns, self._block = synopsis, columns, block
         self._ranked = any(map(has_aggregate, block.order))
-        self._cells = Cells(known, columns)
         source, root = _source(synopsis, layout, known)
+        self._bands = np.array([[band] for band, _ in layout.bands], dtype=float)
+        self._cells = Cells(known.by_band(root, [ranges for _, ranges in layout.bands]), columns)
         self._proof = GroupProof(known)
-        self._moments = Moments(known, source, self._cells, columns)
+        self._floors = FloorFinder(known, layout, root)
+        self._moments = Moments(known, layout, source, self._cells, columns, self._floors.keys)
 
         self._sieves = sieves(known, source.joined_back)
         self._rows = known.rows(root)
 
-        self._levels = Levels(layout.rate)
+        self._levels = Levels(layout.rate, layout.population)
         self._first = max(self._levels.reaching(0.9), 0) + (layout.rate > 0.9)
-        fewest = _FEWEST_ROWS / max(known.rows(root), 1)
-        self._last = max(self._levels.reaching(fewest), self._first)
+        self._last = max(self._levels.holding(_FEWEST_ROWS), self._first)
 
         statement = known.warehouse.costs.statement
         whole = known.rows(root) * seconds_per_row(known, joins=len(block.tables) - 1)
@@ -75,7 +79,7 @@ class SamplePlan(Plan):
         self._exact_seconds = statement + whole + scan_seconds(known, others)
         self._fixed_seconds = statement + _OWN_SECONDS + scan_seconds(known, source.joined_back)
         per_row = seconds_per_row(known, joins=len(source.joined_back), sampled=True)
-        self._full_rate_seconds = _SAMPLE_SLOWDOWN * known.rows(root) * per_row
+        self._row_seconds = _SAMPLE_SLOWDOWN * per_row
         self.cost = (self._fixed_seconds, synopsis.rows)
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
@@ -111,7 +115,7 @@ class SamplePlan(Plan):
         if min_gain == 0:
             return self._first
         spare = self._exact_seconds / min_gain - self._fixed_seconds
-        level = self._levels.reaching(spare / self._full_rate_seconds) if spare > 0 else math.inf
+        level = self._levels.holding(spare / self._row_seconds) if spare > 0 else math.inf
         if level > self._last:
             raise Decline(f"an estimate would not be {min_gain:g} times faster (aqua.min_gain)")
         return max(int(level), self._first)
@@ -136,15 +140,14 @@ class SamplePlan(Plan):
         self, warehouse: Warehouse, constants: Constants, settings: Settings, level: int
     ) -> _Attempt:
         name, weight = self._synopsis.definition.name, 1 / self._levels.rate(level)
-        query = self._moments.render(constants, level, weight)
+        floors = self._floors.find(warehouse, constants)
+        whole = weight <= 2 ** (floors.highest + self._bands.min())
+        query = self._moments.render(constants, level, weight, whole=whole)
         rows = warehouse.fetch(*query)
-        if not self._moments.rows_seen(rows):
-            return _Attempt(
-                None,
-                self._for_unseen(level, settings),
-                0,
-                f"too few rows of {name} pass the filters",
-            )
+        missing = floors.missing(self._moments.tags(rows))
+        if not any(self._moments.rows_seen(rows)) and not (rows and whole):
+            shortfall = f"too few rows of {name} pass the filters"
+            return _Attempt(None, self._for_unseen(level, settings, floors.highest), 0, shortfall)
 
         groups, offset, limit = len(rows), self._block.offset, self._block.limit
         rows = rows[offset : None if limit is None else offset + limit]
@@ -152,17 +155,22 @@ class SamplePlan(Plan):
             raise unsupported(
                 "a LIMIT that cuts off groups ranked by an aggregate, or every group,"
             )
-        frame = self._moments.frame(rows, weight, settings.confidence)
+        boosts = floors.of(self._moments.tags(rows)) + self._bands
+        excess = self._levels.excess_weights(level, boosts)
+        frame = self._moments.frame(rows, excess, settings.confidence)
         finished = self._cells.finish(rows, frame, settings.error)
-        seen = self._moments.rows_seen(rows)
+        counts = np.array(self._moments.rows_seen(rows))
+        seen = int(counts.min(where=excess.any(axis=0), initial=counts.max()))
         if finished and finished.error > _CLOSE * settings.error:
             needed, shortfall = level, ""
         else:
-            needed, shortfall = self._forecast(frame, level, settings)
+            needed, shortfall = self._forecast(frame, boosts, settings)
         hopeless = finished is None and needed < self._first
-        if not hopeless and self._proof.most(groups, warehouse, constants) > groups:
+        in_doubt = missing is not None and weight > 2**missing
+        if in_doubt and not hopeless and self._proof.most(groups, warehouse, constants) > groups:
             shortfall = f"a group that could exist is not in {name}"
-            return _Attempt(None, min(needed, self._for_unseen(level, settings)), 0, shortfall)
+            needed = min(needed, self._for_unseen(level, settings, missing or 0))
+            return _Attempt(None, needed, 0, shortfall)
         if finished is None:
             return _Attempt(None, min(needed, level - 1), seen, shortfall)
         answer = Answer(
@@ -175,10 +183,16 @@ class SamplePlan(Plan):
         )
         return _Attempt(Result(answer, query, f"1 in {weight:,.1f} rows"), needed, seen)
 
-    def _forecast(self, frame: Frame, level: int, settings: Settings) -> tuple[int, str]:
+    def _forecast(self, frame: Frame, boosts: Array, settings: Settings) -> tuple[int, str]:
         """The smallest level that should meet the target, and what to say if there is none."""
-        foreseen = range(self._levels.reaching(1.0) + 1, self._last + 1)
-        errors = self._cells.errors(frame, self._levels.noise_scales(level, foreseen))
+        foreseen = range(min(self._levels.reaching(1.0) + 1, self._first), self._last + 1)
+        levels = np.array(foreseen, dtype=float)[:, np.newaxis, np.newaxis]
+        excess = self._levels.excess_weights(levels, boosts)
+        # Where a group that is whole here would no longer be, this is infinite: nothing is known.
+        scales = np.where(excess[:, 0] > 0, excess[:, 0] / frame.noise.excess_weights[0], 0.0)
+        errors = self._cells.errors(
+            frame, replace(frame.noise, excess_weights=excess, scale=scales)
+        )
         passing = np.flatnonzero(errors <= settings.error)
         best, name = errors[foreseen.index(self._first)], self._synopsis.definition.name
         reach = f"about {best:.1%}" if best < 1 else "no useful bound"
@@ -194,17 +208,19 @@ class SamplePlan(Plan):
         if not (self._sieves and self._cells.has_total) or self._block.is_cut:
             return False
         passing = self._rows * math.prod(one.share(warehouse, constants) for one in self._sieves)
+        floors = self._floors.find(warehouse, constants)
         rate, groups = self._levels.rate(level), self._proof.most(0, warehouse, constants)
-        return rate * passing < (1 - rate) * groups * rows_for_count(
+        return rate * passing * (1 << floors.highest) < (1 - rate) * groups * rows_for_count(
             settings.error, settings.confidence
         )
 
-    def _for_unseen(self, level: int, settings: Settings) -> int:
+    def _for_unseen(self, level: int, settings: Settings, boost: int) -> int:
         """The level at which a group that did not show here could, at best, meet the target."""
         unseen = multipliers(settings.confidence)[1]
         counted = rows_for_count(settings.error, settings.confidence)
         wanted = counted if self._cells.has_total else unseen / settings.error
-        return level - max(_steps(wanted / unseen), LEVELS_PER_HALVING)
+        whole = self._levels.reaching(2.0**-boost)
+        return max(level - max(_steps(wanted / unseen), LEVELS_PER_HALVING), whole)
 
 
 def _steps(factor: float) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from aqua.warehouse.base import (
     Access,
     Costs,
     Effect,
+    Family,
     Field,
     Link,
     Nature,
@@ -32,6 +34,8 @@ from aqua.warehouse.duckdb.schema import DIALECT, Schema, fold, reference
 from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
 
 _COMMANDS = itertools.count(1)
+# DuckDB would open these as an empty database in memory, where synopses would be lost.
+_DATA_FILES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
 _STRIPES, _STRIPE_ROWS = 32, 512
 
 
@@ -63,8 +67,9 @@ class DuckDB(Warehouse):
             driver = Driver.open(path, read_only=read_only and path is not None)
         except Error as error:
             if "lock" in str(error).replace(str(path), "").lower():
-                detail = f"{target} is locked: another process has it open"
-                raise OperationalError(f"{detail} ({error})") from error
+                holder = re.search(r"\(PID \d+\)", str(error))
+                who = f"another process {holder[0]}" if holder else "another process"
+                raise OperationalError(f"{target} is locked: {who} has it open") from error
             raise OperationalError(f"cannot open {target}: {error}") from error
         warehouse = cls(driver, path, Versions(path, driver), read_only)
         if access is Access.CONFINED:
@@ -235,14 +240,10 @@ class DuckDB(Warehouse):
 
     def version(self, table: TableName) -> Version:
         fields = self.fields(table)
-        values = [
-            # A collation would hide a change of letter case from the hash.
-            trees.call("encode", trees.column(name)) if kind == "VARCHAR" else trees.column(name)
-            for name, kind, _ in fields
-        ]
+        values = [value for field in fields if not field.is_unsteady for value in _telling(field)]
         totals = trees.select([trees.count(), exp.Sum(this=self.hash(values))], self.table(table))
         [(rows, checksum)] = self.query(totals)
-        described = repr([checksum, [(name, kind, family.name) for name, kind, family in fields]])
+        described = repr([checksum, [(one.name, one.type, one.family.name) for one in fields]])
         version = self._scanned[table] = Version(
             rows, hashlib.sha256(described.encode()).hexdigest()
         )
@@ -277,12 +278,32 @@ class DuckDB(Warehouse):
         self._versions.forget()
 
 
+def _telling(field: Field) -> list[exp.Expr]:
+    """What to hash so that any change to a column shows.
+
+    Hashed as they are, these would collide: text under a collation, the two zeros, an empty list
+    and NULL, a month and thirty days, and 0 and -1 in 128 bits.
+    """
+    value = trees.column(field.name)
+    if field.is_float:
+        return [value, trees.call("signbit", value)]
+    digits = field.type.removeprefix("DECIMAL(").partition(",")[0]
+    is_wide = field.type in ("HUGEINT", "UHUGEINT", "UUID") or (
+        digits.isdigit() and int(digits) > 18
+    )
+    if is_wide or (field.family is Family.OTHER and field.type != "BLOB"):
+        return [trees.call("encode", exp.cast(value, "TEXT"))]
+    return [value]
+
+
 def _database_file(target: str, access: Access) -> Path:
     if target.startswith(":memory:"):
         raise NotSupportedError("Aqua cannot watch a named in-memory database; use ':memory:'")
     path = Path(target).expanduser().resolve()
     if path.is_dir():
         raise OperationalError(f"{target or repr(target)} is a folder, not a DuckDB file")
+    if Path(path.name.lower().removesuffix(".gz")).suffix in _DATA_FILES:
+        raise OperationalError(f"{target} is a data file, not a DuckDB database; load it into one")
     if not path.exists() and access is not Access.CREATE:
         raise OperationalError(f"there is no database file {target}")
     return path

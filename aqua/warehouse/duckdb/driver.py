@@ -18,16 +18,18 @@ _BATCH_ROWS = 2048
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated(connection: duckdb.DuckDBPyConnection | None = None) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
         known = (BY_NAME.get(base.__name__) for base in type(error).__mro__)
         raise next(kind for kind in known if kind)(str(error)) from error
     except RuntimeError as error:
-        if isinstance(error.__cause__, KeyboardInterrupt):
-            raise error.__cause__ from None
-        raise
+        if str(error) != "Query interrupted":  # which is how DuckDB reports Ctrl-C
+            raise
+        if connection:
+            connection.interrupt()  # its other threads are still at work
+        raise KeyboardInterrupt from None
 
 
 def called_names(sql: str) -> set[str]:
@@ -60,7 +62,7 @@ class _Stream(Iterator[Row]):
     def _fetch(self) -> None:
         if self._connection:
             try:
-                with _translated():
+                with _translated(self._connection):
                     batch = self._connection.fetchmany(_BATCH_ROWS)
             except Error as error:
                 self.abandon(error)
@@ -101,7 +103,7 @@ class Driver:
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         self._make_way()
-        with _translated():
+        with _translated(self._connection):
             return self._connection.execute(sql, parameters).fetchall()
 
     def fetch_once(self, sql: str) -> list[Row]:
@@ -111,7 +113,7 @@ class Driver:
 
     def run(self, sql: str, parameters: Parameters) -> Answer:
         self._make_way()
-        with _translated():
+        with _translated(self._connection):
             if self._connection.execute(sql, parameters) is None:
                 return Answer()  # nothing but comments
             columns = [Column(name, str(kind)) for name, kind, *_ in self._connection.description]

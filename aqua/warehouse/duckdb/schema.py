@@ -135,10 +135,18 @@ class Schema:
         if table not in self._fields:
             describe = exp.Describe(this=reference(self._database, table))
             described = self._driver.fetch(describe.sql(DIALECT))
-            collated = _collated_positions(self.tables[table].definition)
+            definition = self.tables[table].definition
+            collated = _positions_with(definition, TokenType.COLLATE)
+            zoned = "TIME ZONE" in definition or "TIMESTAMPTZ" in definition.upper()
+            unsteady = _positions_with(definition, TokenType.ALIAS) if zoned else set()
             folding = "default_collation" in self.unusual_settings
             self._fields[table] = [
-                Field(fold(name), kind, _family(kind, collated=folding or position in collated))
+                Field(
+                    fold(name),
+                    kind,
+                    _family(kind, collated=folding or position in collated),
+                    position in unsteady,
+                )
                 for position, (name, kind, *_) in enumerate(described)
             ]
         return self._fields[table]
@@ -194,14 +202,14 @@ def _family(kind: str, *, collated: bool) -> Family:
     return Family.OTHER if family is None or (collated and family is Family.TEXT) else family
 
 
-def _collated_positions(definition: str) -> set[int]:
-    """Which columns of a CREATE TABLE have a collation. DuckDB reports this nowhere else."""
+def _positions_with(definition: str, word: TokenType) -> set[int]:
+    """Which columns of a CREATE TABLE have COLLATE, or the AS of a generated column."""
     positions, position, depth = set(), 0, 0
     for token in DIALECT.tokenize(definition):
         kind = token.token_type
         depth += (kind in _OPENING) - (kind in _CLOSING)
         position += kind is TokenType.COMMA and depth == 1
-        if kind is TokenType.COLLATE:
+        if kind is word and (depth == 1 or word is TokenType.COLLATE):
             positions.add(position)
     return positions
 

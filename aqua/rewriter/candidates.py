@@ -1,0 +1,210 @@
+"""The groups that a query could have.
+
+The catalog lists the values that each column takes. Grouping those lists by the query's keys,
+under whichever of its conditions they can test, gives *candidates*: every true group and perhaps
+more.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.catalog import domains
+from aqua.rewriter.block import Ref, as_ref, equated, refs
+from aqua.rewriter.decline import Decline
+from aqua.rewriter.grains import coarsest_grain
+from aqua.rewriter.knowledge import Knowledge
+from aqua.warehouse.base import Family
+
+_MOST_COMBINATIONS = 2_000_000  # that a proof may have to go through
+
+
+@dataclass(eq=False)
+class Listing:
+    """A relation that holds every combination of values of some columns of one table."""
+
+    alias: str
+    columns: set[str]
+    rows: int
+    relation: exp.Table | exp.Select
+    grain: int = 0
+    is_table: bool = False  # a small table is its own list
+    conditions: list[exp.Expr] = field(default_factory=list)  # that it can test alone
+
+
+class Candidates:
+    def __init__(
+        self, known: Knowledge, conditions: list[exp.Expr], first: Listing | None = None
+    ) -> None:
+        """`first` is the list to use for its columns."""
+        self._known = known
+        self._keys = known.block.keys
+        self._filtered = refs(*conditions)
+        self._lists: dict[Ref, Listing] = {}
+        if first:
+            self._lists = {(first.alias, name): first for name in sorted(first.columns)}
+        self._joins: list[exp.Expr] = []
+
+        wanted = refs(*self._keys)
+        for ref in sorted(wanted):
+            if ref not in self._lists and not self._add(ref, wanted):
+                raise Decline(
+                    f"the values of {known.spoken([ref])} are too many or too fine to prove that "
+                    "no group is missing"
+                )
+        self._size = math.prod(one.rows for one in set(self._lists.values()))
+        self._follow_joins(conditions)
+        for condition in conditions:
+            self._place(condition)
+
+    def count(self) -> exp.Select:
+        """One count for each independent set of lists. The candidates number their product."""
+        return trees.select(self._counts(self._components()))
+
+    def least(self, column: exp.Expr) -> tuple[list[exp.Expr], exp.Select]:
+        """The keys that bear on a listed column, and a query with a row for each of their values.
+
+        A row has those values, the least that the column can be with them, and factors whose
+        product is the number of candidates that have them.
+        """
+        components = self._components(column)
+        [own] = (one for one in components if self._lists_of(column) <= one)
+        keys = self._within(own, self._keys)
+        query = self._grouped(own, [*keys, exp.Min(this=column.copy())])
+        return keys, query.select(*self._counts([one for one in components if one != own]))
+
+    def _components(self, *others: exp.Expr) -> list[set[Listing]]:
+        return _connected([self._lists_of(tree) for tree in (*self._keys, *self._joins, *others)])
+
+    def _within(self, component: set[Listing], some: Sequence[exp.Expr]) -> list[exp.Expr]:
+        return [tree for tree in some if self._lists_of(tree) <= component]
+
+    def _counts(self, components: list[set[Listing]]) -> list[exp.Expr]:
+        keyed = (one for one in components if self._within(one, self._keys))
+        groups = (trees.source(self._grouped(one, [trees.integer(1)]), "groups") for one in keyed)
+        return [trees.select([trees.count()], source).subquery() for source in groups]
+
+    def _grouped(self, component: set[Listing], outputs: list[exp.Expr]) -> exp.Select:
+        keys, joins = self._within(component, self._keys), self._within(component, self._joins)
+        crossed = {one for key in keys if len(lists := self._lists_of(key)) > 1 for one in lists}
+        if math.prod(one.rows for one in crossed) > _MOST_COMBINATIONS:
+            raise Decline("the grouping has too many combinations to prove that none is missing")
+        ordered = [one for one in dict.fromkeys(self._lists.values()) if one in component]
+        names = {one: f"list{i}" for i, one in enumerate(ordered)}
+        needed = refs(*keys, *joins, *outputs)
+
+        def on_lists(node: exp.Expr) -> exp.Expr | None:
+            ref = as_ref(node)
+            return trees.column(ref[1], names[self._lists[ref]]) if ref else None
+
+        return trees.select(
+            [trees.rewritten(output, on_lists) for output in outputs],
+            *(trees.source(self._read(one, needed), names[one]) for one in ordered),
+            where=[trees.rewritten(join, on_lists) for join in joins],
+            group_by=[trees.rewritten(key, on_lists) for key in keys],
+        )
+
+    def _lists_of(self, tree: exp.Expr) -> set[Listing]:
+        return {self._lists[ref] for ref in refs(tree)}
+
+    def _options(self, alias: str) -> Iterator[Listing]:
+        warehouse = self._known.warehouse
+        if self._known.is_small(alias):
+            fields = self._known.fields(alias)
+            names = {field.name for field in fields if field.family is not Family.OTHER}
+            table = warehouse.table(self._known.block.tables[alias])
+            yield Listing(alias, names, self._known.rows(alias), table, is_table=True)
+        elif facts := self._known.facts(alias):
+            for domain in facts.domains:
+                ref = (alias, domain.columns[0])
+                if all(domain.grain <= coarsest_grain(key, ref) for key in self._keys):
+                    values = domains.read(warehouse.own(str(facts.storage)), domain)
+                    yield Listing(alias, set(domain.columns), domain.rows, values, domain.grain)
+
+    def _add(self, ref: Ref, wanted: set[Ref]) -> bool:
+        """Take the list for a column that has the most of the other columns in play."""
+
+        def merit(one: Listing) -> tuple[int, int, int]:
+            held = {(one.alias, name) for name in one.columns}
+            return len(held & wanted), len(held & self._filtered), -one.rows
+
+        options = [one for one in self._options(ref[0]) if ref[1] in one.columns]
+        if best := max(options, key=merit, default=None):
+            for name in sorted(best.columns):
+                self._lists.setdefault((best.alias, name), best)
+        return best is not None
+
+    def _follow_joins(self, conditions: list[exp.Expr]) -> None:
+        """Add lists along joins, so that a filter on one table can rule out keys of another."""
+        pairs = [pair for condition in conditions if (pair := equated(condition))]
+        size = -1
+        while size != len(self._lists):
+            size = len(self._lists)
+            for near, far in (*pairs, *((b, a) for a, b in pairs)):
+                if near in self._lists and far not in self._lists:
+                    self._add(far, {far})
+
+    def _place(self, condition: exp.Expr) -> None:
+        """Use a condition if the lists can test it. Leaving one out only adds candidates."""
+        used = refs(condition)
+        if not used or not used <= self._lists.keys():
+            return
+        lists = self._lists_of(condition)
+        exact = all(self._lists[ref].grain <= coarsest_grain(condition, ref) for ref in used)
+        if len(lists) == 1:
+            [one] = lists
+            tests = [trees.rewritten(condition, lambda node: _stored(node, one))] if exact else []
+            one.conditions += tests or _overlaps(condition)
+        elif exact and (equated(condition) or self._size <= _MOST_COMBINATIONS):
+            few = math.prod(one.rows for one in lists) <= _MOST_COMBINATIONS
+            if few or equated(condition):
+                self._joins.append(condition)
+
+    def _read(self, one: Listing, needed: set[Ref]) -> exp.Select:
+        names = sorted(name for alias, name in needed if self._lists[alias, name] is one)
+        outputs = [trees.named(_value(name, one), name) for name in names]
+        source = trees.source(one.relation, "listed")
+        fields = {field.name: field for field in self._known.fields(one.alias)}
+        keys = [_value(name, one) for name in names]
+        for name in fields.keys() & names:
+            keys += domains.telling_apart(_value(name, one), fields[name])[1:]
+        return trees.select(outputs, source, where=one.conditions, group_by=keys)
+
+
+def _value(name: str, one: Listing) -> exp.Expr:
+    return trees.column(name if one.is_table else domains.stored_value(name))
+
+
+def _stored(node: exp.Expr, one: Listing) -> exp.Expr | None:
+    return _value(node.name, one) if isinstance(node, exp.Column) else None
+
+
+def _overlaps(condition: exp.Expr) -> list[exp.Expr]:
+    """Tests that pass for each stretch of time in which some instant might meet a comparison."""
+    if isinstance(condition, exp.Between) and not condition.args.get("symmetric"):
+        column, low, high = condition.this, condition.args["low"], condition.args["high"]
+        return _overlaps(column >= low) + _overlaps(column <= high)
+    if not isinstance(condition, exp.GT | exp.GTE | exp.LT | exp.LTE):
+        return []
+    for side, other in (("this", "expression"), ("expression", "this")):
+        if (ref := as_ref(condition.args[side])) and not refs(condition.args[other]):
+            is_floor = isinstance(condition, exp.GT | exp.GTE) == (side == "this")
+            test = condition.copy()
+            end = domains.stored_last if is_floor else domains.stored_first
+            test.set(side, trees.column(end(ref[1])))
+            return [test]
+    return []
+
+
+def _connected(links: list[set[Listing]]) -> list[set[Listing]]:
+    components: list[set[Listing]] = []
+    for link in links:
+        touching = [component for component in components if component & link]
+        components = [component for component in components if not component & link]
+        components.append(link.union(*touching))
+    return components

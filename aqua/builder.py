@@ -116,10 +116,10 @@ class _Builder:
         for _ in range(_MOST_SHRINKS + 1):
             built = self._commit(choice.designs, replaced, survey)
             size = sum(_bytes(self.warehouse, self.catalog.synopses[name]) for name in built)
-            if size <= choice.allowance:
+            if size <= choice.budget:
                 break
             self.progress("Shrinking the synopses to fit the budget")
-            choice.shrink(choice.allowance / size)
+            choice.shrink(size)
         return built
 
     def _create_one(self, statement: model.CreateSynopsis) -> list[str]:

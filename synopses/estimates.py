@@ -9,10 +9,11 @@ each group of a result. What differs from band to band of a sample has a row for
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -56,6 +57,41 @@ class Noise:
 
 
 @dataclass(frozen=True, slots=True)
+class Bracket:
+    """Values with their intervals. Arithmetic on them assumes the worst of how they are related."""
+
+    value: Values
+    ends: Interval
+
+    def __add__(self, other: Bracket) -> Bracket:
+        return Bracket(self.value + other.value, self.ends + other.ends)
+
+    def __sub__(self, other: Bracket) -> Bracket:
+        return Bracket(self.value - other.value, self.ends - other.ends)
+
+    def __mul__(self, other: Bracket) -> Bracket:
+        return Bracket(self.value * other.value, self.ends * other.ends)
+
+    def __truediv__(self, other: Bracket) -> Bracket:
+        return Bracket(np.divide(self.value, other.value), self.ends / other.ends)
+
+    def __abs__(self) -> Bracket:
+        return Bracket(np.abs(self.value), abs(self.ends))
+
+    def through(self, monotone: Callable[[Values], Values]) -> Bracket:
+        return Bracket(monotone(self.value), self.ends.through(monotone))
+
+    def only_where(self, condition: Any) -> Bracket:
+        return Bracket(self.value, self.ends.only_where(condition))
+
+    @property
+    def error(self) -> Array:
+        """The distance to the farther end, relative to the value. NaN if unbounded."""
+        distance = np.maximum(self.ends.high - self.value, self.value - self.ends.low)
+        return np.where(distance == 0, 0.0, distance / np.abs(self.value))
+
+
+@dataclass(frozen=True, slots=True)
 class Estimate:
     """A smooth function of totals, linearised."""
 
@@ -74,11 +110,13 @@ class Estimate:
         return cls(value, {index: 1.0}, terms.hull(ZERO))
 
     @classmethod
-    def mean(cls, total: Estimate, count: Estimate, terms: Interval) -> Estimate:
+    def mean(cls, total: int, count: int, sums: Mapping[int, Array], terms: Interval) -> Estimate:
         """A ratio in which every row that adds a term to `total` adds one to `count`."""
-        ratio = total / count
-        reach = (terms - Interval.point(ratio.value)).scaled(1 / count.value)
-        return cls(ratio.value, ratio.gradient, reach.hull(ZERO))
+        slope = np.divide(1.0, counted := sums[count])
+        value = sums[total] / counted
+        reach = np.maximum(terms.high - value, value - terms.low) * slope
+        gradient = {total: slope, count: -value * slope} if total != count else {total: 0 * slope}
+        return cls(value, gradient, Interval(-reach, reach))
 
     def __add__(self, other: Estimate) -> Estimate:
         return _combine(self.value + other.value, self, 1.0, other, 1.0)
@@ -100,9 +138,9 @@ class Estimate:
             return self
         return Estimate(self.value, self.gradient, self.reach, (*self.divisors, other))
 
-    def interval(self, noise: Noise) -> Interval:
+    def bracket(self, noise: Noise) -> Bracket:
         half_width = self._half_width(noise)
-        return Interval(self.value - half_width, self.value + half_width)
+        return Bracket(self.value, Interval(self.value - half_width, self.value + half_width))
 
     def _half_width(self, noise: Noise) -> Values:
         if not self.gradient:

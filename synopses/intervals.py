@@ -70,9 +70,11 @@ class Interval:
             np.where(condition, self.low, np.nan), np.where(condition, self.high, np.nan)
         )
 
-    def replaced(self, condition: Any, value: Values) -> Interval:
-        """These intervals, but points where the condition holds."""
-        return Interval(np.where(condition, value, self.low), np.where(condition, value, self.high))
+    def replaced(self, condition: Any, other: Interval) -> Interval:
+        """These intervals, but the others where the condition holds."""
+        return Interval(
+            np.where(condition, other.low, self.low), np.where(condition, other.high, self.high)
+        )
 
     @property
     def magnitude(self) -> Values:

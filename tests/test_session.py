@@ -98,7 +98,8 @@ def test_an_exact_value_is_its_own_bound(shop):
 def test_explain_shows_sql_that_runs(shop):
     plan = dict(shop.execute(f"EXPLAIN {TOTAL}").fetchall())
     assert (plan["answer"], plan["synopsis"]) == ("estimated", "sales_sample")
-    assert shop.execute(plan["sql"]).fetchone()[0] == shop.execute(TOTAL).fetchone()[0]
+    [(_, total, _)], [(estimate,)] = shop.execute(plan["sql"]), shop.execute(TOTAL)
+    assert total == pytest.approx(float(estimate))
 
 
 def test_explain_says_why_exact(shop):

@@ -20,9 +20,12 @@ _HEADROOM = 0.96  # sizes are foreseen from a trial
 @dataclass
 class Choice:
     designs: list[Design]
-    allowance: float  # bytes that the synopses themselves may take
+    budget: float  # in bytes
+    allowance: float  # what the synopses are planned to take of that
 
-    def shrink(self, factor: float) -> None:
+    def shrink(self, size: float) -> None:
+        """Lower the rates of synopses that turned out this large."""
+        factor = self.allowance / size
         for design in self.designs:
             _set_rate(design, design.definition.options["rate"] * factor * _HEADROOM)
 
@@ -53,7 +56,7 @@ def choose(
             f"a budget of {total:,.0f} bytes holds too few rows to estimate anything; "
             f"a sample of {_FEWEST_ROWS:,} takes about {_FEWEST_ROWS * whole / largest:,.0f} bytes"
         )
-    return Choice(designs, allowance)
+    return Choice(designs, total, allowance)
 
 
 def _set_rate(design: Design, rate: float) -> None:

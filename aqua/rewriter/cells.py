@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +17,8 @@ from aqua.rewriter.decline import unsupported
 from aqua.rewriter.formulas import Formula, Formulas, Frame, reads_bounds, rounded
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import decimal_places, is_numeric
-from synopses.estimates import Noise
-from synopses.intervals import Array, Interval
+from synopses.estimates import Bracket, Noise
+from synopses.intervals import Array
 
 # Rounding can shrink an interval to a point, which would claim that the cell is known exactly.
 # The claim stands only if it survives an interval three times as wide.
@@ -32,10 +31,12 @@ class _Cell:
     position: int | None = None  # in the result; None if only its bounds are shown
     typed: Callable[[float], Any] = float
 
-    def bounds(self, value: Any, low: float, high: float, is_known: bool) -> tuple[Any, Any] | None:
+    def shown(self, is_known: bool, exact: Any, *numbers: float) -> tuple[Any, Any]:
+        """A value and its bounds, from an estimate and its two ends."""
         if is_known:
-            return None if value is None else (value, value)
-        return min(self.typed(low), value), max(self.typed(high), value)
+            return exact, None if exact is None else (exact, exact)
+        value, low, high = map(self.typed, numbers)
+        return value, (low, high)
 
 
 class Finished(NamedTuple):
@@ -50,7 +51,6 @@ class Cells:
     def __init__(self, known: Knowledge, columns: Sequence[Column]) -> None:
         block = known.block
         self.formulas = Formulas(known)
-        self._width = len(columns)
         self._estimates: list[_Cell] = []
         self._from_bounds: list[_Cell] = []  # columns computed from lower_bound and upper_bound
         kinds: dict[exp.Expr, exp.DataType] = {}
@@ -90,37 +90,33 @@ class Cells:
     def errors(self, frame: Frame, noises: Noise) -> Array:
         """The worst relative error under each of a stack of noises. NaN if unbounded."""
         foreseen = replace(frame, noise=noises)
-        open_ = noises.excess_weights.max(axis=-2) > 0
-        worst = np.zeros(len(open_))
-        for cell in self._estimates:
-            errors = _relative_error(_point(cell, frame), _interval(cell.formula, foreseen))
-            worst = np.maximum(worst, np.where(open_, errors, 0.0).max(axis=1))
-        return worst
+        sampled = noises.excess_weights.max(axis=-2) > 0
+        errors = [_bracket(cell.formula, foreseen).error for cell in self._estimates]
+        return np.asarray(np.where(sampled, np.max(errors, axis=0), 0.0).max(axis=1))
 
     def finish(self, rows: list[Row], frame: Frame, target: float) -> Finished | None:
-        """The rows as the user sees them, and their bounds. None if any misses the target."""
-        columns: list[Sequence[Any]] = list(islice(zip(*rows, strict=True), self._width))
-        bounds: list[Sequence[Any]] = [[None] * len(rows)] * self._width
-        intervals, worst = [], 0.0
-        whole = frame.noise.excess_weights.max(axis=0) == 0  # groups of which every row was read
-        for cell in self._estimates:
-            ends = _interval(cell.formula, frame)
-            shown = _point(cell, frame) if cell.position is None else columns[cell.position]
-            values = np.array(shown, dtype=float)
-            ends = ends.replaced(whole, values)
-            if (
-                not (error := float(np.where(whole, 0, _relative_error(values, ends)).max()))
-                <= target
-            ):
-                return None
-            worst = max(worst, error)
-            intervals.append(ends)
+        """The rows as the user sees them, and their bounds. None if any misses the target.
+
+        Given rows have a place for each output. Those of estimates are read only for a group of
+        which every row was seen, where they hold the exact value.
+        """
+        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
+        bounds: list[Sequence[Any]] = [[None] * len(rows)] * len(columns)
+        whole = frame.noise.excess_weights.max(axis=0) == 0
+        found = [_bracket(cell.formula, frame) for cell in self._estimates]
+        worst = float(np.max([one.error for one in found], where=~whole, initial=0.0))
+        if not worst <= target:
+            return None
+        known = whole.tolist()
+        for cell, one in zip(self._estimates, found, strict=True):
             if cell.position is not None:
-                lows, highs = np.asarray(ends.low).tolist(), np.asarray(ends.high).tolist()
-                bounds[cell.position] = list(map(cell.bounds, shown, lows, highs, whole.tolist()))
+                numbers = np.array([one.value, one.ends.low, one.ends.high]).tolist()
+                pairs = map(cell.shown, known, columns[cell.position], *numbers)
+                columns[cell.position], bounds[cell.position] = zip(*pairs, strict=True)
 
         for cell in self._from_bounds:
-            values = _point(cell, replace(frame, bounds=[intervals[i] for i in self._bounded]))
+            ends = [found[i].ends for i in self._bounded]
+            values = np.asarray(cell.formula.bracket(replace(frame, bounds=ends)).value)
             if cell.position is None or not np.isfinite(values).all():
                 return None
             columns[cell.position] = list(map(cell.typed, values.tolist()))
@@ -142,25 +138,10 @@ class Cells:
 _DOUBLE = exp.DataType.build("DOUBLE")
 
 
-def _scaled(frame: Frame, scale: float) -> Frame:
-    return replace(frame, noise=frame.noise.times(scale))
-
-
-def _point(cell: _Cell, frame: Frame) -> Array:
-    return np.asarray(cell.formula.interval(_scaled(frame, 0.0)).low)
-
-
-def _interval(formula: Formula, frame: Frame) -> Interval:
-    ends = formula.interval(frame)
-    collapsed = np.equal(ends.low, ends.high)
+def _bracket(formula: Formula, frame: Frame) -> Bracket:
+    found = formula.bracket(frame)
+    collapsed = np.equal(found.ends.low, found.ends.high)
     if not collapsed.any():
-        return ends
-    wide = formula.interval(_scaled(frame, _CERTAIN))
-    return Interval(
-        np.where(collapsed, wide.low, ends.low), np.where(collapsed, wide.high, ends.high)
-    )
-
-
-def _relative_error(value: Array, ends: Interval) -> Array:
-    distance = np.maximum(ends.high - value, value - ends.low)
-    return np.where(distance == 0, 0.0, distance / np.abs(value))
+        return found
+    wide = formula.bracket(replace(frame, noise=frame.noise.times(_CERTAIN))).ends
+    return Bracket(found.value, found.ends.replaced(collapsed, wide))

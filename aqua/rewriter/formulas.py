@@ -23,13 +23,14 @@ from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import (
     ARITHMETIC,
     MONOTONE,
+    capacity,
     decimal_places,
     is_indicator,
     is_numeric,
     never_null,
     value_range,
 )
-from synopses.estimates import Estimate, Noise
+from synopses.estimates import Bracket, Estimate, Noise
 from synopses.intervals import Array, Interval, Values
 
 ROWS = 0  # the total that counts rows
@@ -57,7 +58,7 @@ class Frame:
 
 
 _Item = TypeVar("_Item")
-Value = Estimate | Interval
+Value = Estimate | Bracket
 Evaluator = Callable[[Frame], Value]
 
 
@@ -67,8 +68,8 @@ class Formula:
     totals: set[int]
     reads_bounds: bool
 
-    def interval(self, frame: Frame) -> Interval:
-        return _as_interval(self.evaluate(frame), frame)
+    def bracket(self, frame: Frame) -> Bracket:
+        return _bracket(self.evaluate, frame)
 
 
 class Ratio(NamedTuple):
@@ -131,7 +132,7 @@ class Formulas:
         values = [other.value for other in self.terms]
         if term.value not in values:
             self.terms.append(term)
-        return _position(values, term.value)
+        return position(values, term.value)
 
     def _compile(self, node: exp.Expr) -> Evaluator:
         node = trees.bare(node)
@@ -156,9 +157,11 @@ class Formulas:
                 return partial(_unless, self._compile(node.this), self._compile(node.expression))
             case exp.Abs():
                 inner = self._compile(node.this)
-                return lambda frame: abs(_as_interval(inner(frame), frame))
+                return lambda frame: abs(_bracket(inner, frame))
             case exp.Cast() if is_numeric(node.to):
-                return rounded(self._compile(node.this), decimal_places(node.to))
+                inner, places = self._compile(node.this), decimal_places(node.to)
+                fitted = partial(_within, capacity(node.to), rounded(inner, places))
+                return inner if places is None else fitted
             case exp.Round() if (places := node.args.get("decimals")) is None or places.is_int:
                 return rounded(self._compile(node.this), int(places.to_py()) if places else 0)
         if type(node) not in MONOTONE:
@@ -169,25 +172,22 @@ class Formulas:
         if isinstance(node, exp.Literal) and node.is_number:
             constant = Estimate.known(float(node.name))
             return lambda frame: constant
-        index = _position(self.exact_values, node)
+        index = position(self.exact_values, node)
         return lambda frame: Estimate.known(frame.exact_values[index])
 
     def _total(self, ratio: Ratio) -> Evaluator:
         self._totals |= {index for index in ratio if index is not None}
-
-        def total(index: int, frame: Frame) -> Estimate:
-            return Estimate.total(index, frame.totals[index], self.terms[index].range)
-
-        if ratio.over is None:
-            return partial(total, ratio.total)
-        count, ends = ratio.over, self.terms[ratio.total].range
-        return lambda frame: Estimate.mean(total(ratio.total, frame), total(count, frame), ends)
+        total, count = ratio
+        ends = self.terms[total].range
+        if count is None:
+            return lambda frame: Estimate.total(total, frame.totals[total], ends)
+        return lambda frame: Estimate.mean(total, count, frame.totals, ends)
 
     def _bound(self, node: exp.Expr, *, is_lower: bool) -> Evaluator:
         if len(node.expressions) != 1 or reads_bounds(node.expressions[0]):
             raise unsupported("a bound of a bound")
         argument = trees.bare(node.expressions[0])
-        index = _position(self.bounded, argument)
+        index = position(self.bounded, argument)
         if is_lower:
             return lambda frame: Estimate.known(frame.bounds[index].low)
         return lambda frame: Estimate.known(frame.bounds[index].high)
@@ -205,32 +205,39 @@ def rounded(inner: Evaluator, places: int | None) -> Evaluator:
     return partial(_through, lambda value: np.rint(value * scale) / scale, inner)
 
 
-def _position(items: list[_Item], item: _Item) -> int:
+def position(items: list[_Item], item: _Item) -> int:
     """Where an item is in a list, to which it is added if new."""
     if item not in items:
         items.append(item)
     return items.index(item)
 
 
-def _as_interval(value: Value, frame: Frame) -> Interval:
-    return value if isinstance(value, Interval) else value.interval(frame.noise)
+def _bracket(evaluate: Evaluator, frame: Frame) -> Bracket:
+    value = evaluate(frame)
+    return value if isinstance(value, Bracket) else value.bracket(frame.noise)
 
 
 def _arithmetic(kind: type[exp.Expr], left: Evaluator, right: Evaluator, frame: Frame) -> Value:
     a, b = left(frame), right(frame)
     # A product of two estimates is far from linear when either is near zero.
     if (
-        isinstance(a, Interval)
-        or isinstance(b, Interval)
+        isinstance(a, Bracket)
+        or isinstance(b, Bracket)
         or (kind is exp.Mul and a.gradient and b.gradient)
     ):
-        a, b = _as_interval(a, frame), _as_interval(b, frame)
+        a, b = (one if isinstance(one, Bracket) else one.bracket(frame.noise) for one in (a, b))
     result: Value = ARITHMETIC[kind](a, b)
     return result
 
 
 def _through(monotone: Callable[[Values], Values], inner: Evaluator, frame: Frame) -> Value:
-    return _as_interval(inner(frame), frame).through(monotone)
+    return _bracket(inner, frame).through(monotone)
+
+
+def _within(limits: Interval, inner: Evaluator, frame: Frame) -> Value:
+    """A cast, which has an estimate only where it surely does not overflow."""
+    found = _bracket(inner, frame)
+    return found.only_where((found.ends.low > limits.low) & (found.ends.high < limits.high))
 
 
 def _unless(inner: Evaluator, excluded: Evaluator, frame: Frame) -> Value:
@@ -238,5 +245,5 @@ def _unless(inner: Evaluator, excluded: Evaluator, frame: Frame) -> Value:
     value, other = inner(frame), excluded(frame)
     if isinstance(value, Estimate) and isinstance(other, Estimate):
         return value.given_nonzero(value - other)
-    ends = _as_interval(value, frame)
-    return ends.only_where((ends - _as_interval(other, frame)).excludes(0.0))
+    found = _bracket(inner, frame)
+    return found.only_where((found - _bracket(excluded, frame)).ends.excludes(0.0))

@@ -34,6 +34,7 @@ MONOTONE: dict[type[exp.Expr], Callable[[Values], Values]] = {
 _TRUTH = Interval(0.0, 1.0)
 _PARTS = {"second": 60, "minute": 59, "hour": 24, "day": 31, "week": 53, "month": 12, "quarter": 4}
 _PARTS |= {"dow": 6, "dayofweek": 6, "isodow": 7, "doy": 366, "dayofyear": 366}
+_BITS = {"TINYINT": 8, "SMALLINT": 16, "INT": 32, "BIGINT": 64}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
@@ -45,6 +46,18 @@ def decimal_places(kind: exp.DataType) -> int | None:
         return 0
     sizes = [int(size.name) for size in kind.expressions]
     return sizes[1] if len(sizes) > 1 else 0 if sizes else 3
+
+
+def capacity(kind: exp.DataType) -> Interval:
+    """The values that a numeric type can hold."""
+    if (places := decimal_places(kind)) is None:
+        return UNBOUNDED
+    if not kind.is_type(*exp.DataType.INTEGER_TYPES):
+        most = 10.0 ** (int(kind.expressions[0].name if kind.expressions else 18) - places)
+        return Interval(-most, most)
+    name = kind.this.name
+    most = 2.0 ** _BITS.get(name.removeprefix("U"), 128)
+    return Interval(-1, most) if name.startswith("U") else Interval(-most / 2, most / 2)
 
 
 def is_numeric(kind: exp.DataType) -> bool:

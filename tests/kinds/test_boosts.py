@@ -61,7 +61,7 @@ def test_estimated(con, oracle, sql):
 
 
 def test_a_group_kept_whole_is_exact_to_the_digit(con, oracle):
-    sql = "SELECT count(*), sum(price * 1e3::INT), sum(price) FILTER (i < 0) FROM t WHERE size = 'tiny'"
+    sql = "SELECT count(*), sum(price * 999), sum(i) FILTER (i < 0) FROM t WHERE size = 'tiny'"
     [truth] = oracle.execute(sql).fetchall()
     cursor = con.execute(sql)
     assert cursor.answer.synopses

@@ -25,7 +25,11 @@ def simulate(y, confidence):
         Estimate.total(0, weight * n, Interval.point(1)),
         Estimate.total(1, weight * s, ends),
     )
-    return {np.size: count, np.sum: total, np.mean: Estimate.mean(total, count, ends)}, noise
+    return {
+        np.size: count,
+        np.sum: total,
+        np.mean: Estimate.mean(1, 0, {0: weight * n, 1: weight * s}, ends),
+    }, noise
 
 
 POPULATIONS = {
@@ -41,10 +45,10 @@ POPULATIONS = {
 def test_intervals_cover(y, confidence):
     estimates, noise = simulate(y, confidence)
     for truth, estimate in estimates.items():
-        assert 1 - estimate.interval(noise).excludes(truth(y)).mean() >= confidence
+        assert 1 - estimate.bracket(noise).ends.excludes(truth(y)).mean() >= confidence
 
 
 def test_intervals_are_not_much_wider_than_the_textbook_s():
     estimates, noise = simulate(POPULATIONS["even"], 0.95)
     total = estimates[np.sum]
-    assert (total.interval(noise).high - total.value).mean() < 1.15 * 1.96 * total.value.std()
+    assert (total.bracket(noise).ends.high - total.value).mean() < 1.15 * 1.96 * total.value.std()

@@ -41,8 +41,6 @@ _SAMPLE_SLOWDOWN = 2.5
 _OWN_SECONDS = 3e-4
 # A forecast that could be off by more than this factor is given a level to spare.
 _SURE = 1.1
-# An error this near the target shows that the next smaller level would miss it.
-_CLOSE = 0.9
 
 
 class _Attempt(NamedTuple):
@@ -64,7 +62,7 @@ class SamplePlan(Plan):
         self._cells = Cells(known.by_band(root, [ranges for _, ranges in layout.bands]), columns)
         self._proof = GroupProof(known)
         self._floors = FloorFinder(known, layout, root)
-        self._moments = Moments(known, layout, source, self._cells, columns, self._floors.keys)
+        self._moments = Moments(known, layout, source, self._cells, self._floors.keys)
 
         self._sieves = sieves(known, source.joined_back)
         self._rows = known.rows(root)
@@ -142,29 +140,31 @@ class SamplePlan(Plan):
         name, weight = self._synopsis.definition.name, 1 / self._levels.rate(level)
         floors = self._floors.find(warehouse, constants)
         whole = weight <= 2 ** (floors.highest + self._bands.min())
-        query = self._moments.render(constants, level, weight, whole=whole)
-        rows = warehouse.fetch(*query)
-        missing = floors.missing(self._moments.tags(rows))
-        if not any(self._moments.rows_seen(rows)) and not (rows and whole):
+        reading = self._moments.read(warehouse, constants, level, weight, whole=whole)
+        groups, missing = len(reading.rows), floors.missing(reading.tags)
+        if not reading.seen.any() and not (groups and whole):
             shortfall = f"too few rows of {name} pass the filters"
             return _Attempt(None, self._for_unseen(level, settings, floors.highest), 0, shortfall)
 
-        groups, offset, limit = len(rows), self._block.offset, self._block.limit
-        rows = rows[offset : None if limit is None else offset + limit]
-        if not rows or (self._ranked and len(rows) < groups):
-            raise unsupported(
-                "a LIMIT that cuts off groups ranked by an aggregate, or every group,"
-            )
-        boosts = floors.of(self._moments.tags(rows)) + self._bands
+        if self._block.is_cut:
+            offset, limit = self._block.offset, self._block.limit
+            reading = reading.cut(slice(offset, None if limit is None else offset + limit))
+            if not reading.rows or (self._ranked and len(reading.rows) < groups):
+                raise unsupported(
+                    "a LIMIT that cuts off groups ranked by an aggregate, or every group,"
+                )
+        boosts = floors.of(reading.tags) + self._bands
         excess = self._levels.excess_weights(level, boosts)
-        frame = self._moments.frame(rows, excess, settings.confidence)
-        finished = self._cells.finish(rows, frame, settings.error)
-        counts = np.array(self._moments.rows_seen(rows))
-        seen = int(counts.min(where=excess.any(axis=0), initial=counts.max()))
-        if finished and finished.error > _CLOSE * settings.error:
-            needed, shortfall = level, ""
-        else:
+        frame = self._moments.frame(reading, excess, settings.confidence)
+        finished = self._cells.finish(reading.rows, frame, settings.error)
+        sampled = excess[0] > 0
+        seen = int(reading.seen.min(where=sampled, initial=reading.seen.max()))
+        if finished is None:
             needed, shortfall = self._forecast(frame, boosts, settings)
+        elif sampled.all():
+            needed, shortfall = level + _room(finished.error, settings.error), ""
+        else:
+            needed, shortfall = level, ""
         hopeless = finished is None and needed < self._first
         in_doubt = missing is not None and weight > 2**missing
         if in_doubt and not hopeless and self._proof.most(groups, warehouse, constants) > groups:
@@ -181,7 +181,7 @@ class SamplePlan(Plan):
             confidence=settings.confidence,
             synopses=[name],
         )
-        return _Attempt(Result(answer, query, f"1 in {weight:,.1f} rows"), needed, seen)
+        return _Attempt(Result(answer, reading.query, f"1 in {weight:,.1f} rows"), needed, seen)
 
     def _forecast(self, frame: Frame, boosts: Array, settings: Settings) -> tuple[int, str]:
         """The smallest level that should meet the target, and what to say if there is none."""
@@ -226,6 +226,11 @@ class SamplePlan(Plan):
 def _steps(factor: float) -> int:
     """How many levels apart two samples are, when one is so many times the other."""
     return round(LEVELS_PER_HALVING * math.log2(factor))
+
+
+def _room(error: float, target: float) -> int:
+    """How many levels smaller a sample could be, with a little to spare, and meet the target."""
+    return math.floor(1.75 * LEVELS_PER_HALVING * math.log2(target / max(error, target / 8)))
 
 
 def _source(synopsis: Synopsis, layout: Layout, known: Knowledge) -> tuple[Source, str]:

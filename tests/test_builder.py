@@ -33,8 +33,11 @@ def test_large_tables_are_chosen_with_their_joins(shop):
     assert (sales["kind"], sales["fresh"]) == ("congressional", True)
 
 
-def test_the_file_grows_by_no_more_than_the_budget(plain_shop, built_shop):
-    assert 1.03 < built_shop.stat().st_size / plain_shop.stat().st_size <= 1.1
+def test_the_budget_is_kept_but_for_partly_filled_blocks(shop, plain_shop, built_shop):
+    size = plain_shop.stat().st_size
+    assert 0.07 * size < sum(one["bytes"] for one in shown(shop).values()) <= 0.1 * size
+    tables = shop.execute("FROM duckdb_tables() WHERE schema_name = 'aqua'").fetchall()
+    assert built_shop.stat().st_size <= 1.1 * size + len(tables) * 2**18
 
 
 def test_a_budget_in_bytes(con):

@@ -44,8 +44,9 @@ def choose(
 
     covered = named or {table for design in designs for table in design.tables}
     total = budget.amount * (sum(map(warehouse.stored_bytes, covered)) if budget.is_share else 1)
-    # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too.
-    allowance = total - min((3 + len(designs)) * warehouse.block_bytes, 0.4 * total)
+    # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too. In
+    # a small warehouse, making room for all of those would leave no sample.
+    allowance = total - min((3 + len(designs)) * warehouse.block_bytes, 0.12 * total)
     whole = sum(d.bytes_per_row(warehouse) * survey.rows(d.definition.table) for d in designs)
     for design in designs:
         _set_rate(design, _HEADROOM * allowance / max(whole, 1))

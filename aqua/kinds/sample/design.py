@@ -22,6 +22,7 @@ from synopses.levels import LEVELS_PER_HALVING, Levels
 _MOST_ROLES = 24
 _LONGEST_PATH = 4
 _FEW_VALUES, _HANDFUL = 5_000, 64
+_ROOMY = 10_000_000  # a smaller table's sample is shorter of rows than of time
 _SHORT_TEXT, _LONG_TEXT = 16, 48
 
 
@@ -107,9 +108,10 @@ class SampleDesign(Design):
         children = [child.link for child in self._roles if child.parent == role.number]
         joining = {name for link in children if link for name in link.columns}
         joining.update(self._groupings if role.number == 0 else ())
+        rows = survey.rows(self.definition.table)
         everything = role.number == 0 and not self.definition.automatic
         for name, seen in glimpse.columns.items():
-            if everything or name in joining or _worth_storing(seen, role, survey):
+            if everything or name in joining or _worth_storing(seen, role, survey, rows):
                 role.columns[name] = f"t{role.number}_{name}"
         if role.link:
             parent = self._roles[role.parent]
@@ -183,10 +185,10 @@ def _verified(roles: list[Role], facts: Mapping[TableName, Facts]) -> list[Role]
     return list(kept.values())
 
 
-def _worth_storing(seen: Impression, role: Role, survey: Survey) -> bool:
+def _worth_storing(seen: Impression, role: Role, survey: Survey, sampled_rows: int) -> bool:
     if role.link and survey.rows(role.table) <= SMALL_TABLE_ROWS:  # quick to join back to
         compact = seen.field.family is not Family.FRACTION and seen.width <= _LONG_TEXT
-        return compact and seen.distinct <= _HANDFUL
+        return compact and seen.distinct <= _HANDFUL and sampled_rows > _ROOMY
     if seen.field.family not in (Family.TEXT, Family.OTHER):
         return True
     if not role.link:

@@ -21,7 +21,7 @@ class Comparison:
 
 
 def compare(rows: Sequence[Row], bounds: Sequence[Bounds], truth: Sequence[Row]) -> Comparison:
-    """Rows are paired by the cells that were not estimated, and beyond that by their order."""
+    """Rows are paired by the cells that were not estimated, and beyond that by size."""
     if len(rows) != len(truth):
         return Comparison(same_rows=False)
     bounds = bounds or [(None,) * len(row) for row in rows]
@@ -48,10 +48,11 @@ def aligned(rows: Sequence[Row], bounds: Sequence[Bounds], truth: Sequence[Row])
 
 
 def _in_key_order(rows: Sequence[Row], estimated: Sequence[bool]) -> list[int]:
-    def key(position: int) -> tuple[list[str], list[float]]:
+    def key(position: int) -> tuple[list[str], list[float], list[float]]:
         cells = [value for value, skip in zip(rows[position], estimated, strict=True) if not skip]
         floats = [value for value in cells if isinstance(value, float) and value == value]
-        return [repr(value) for value in cells if not isinstance(value, float)], floats
+        sizes = [float(v or 0) for v, used in zip(rows[position], estimated, strict=True) if used]
+        return [repr(value) for value in cells if not isinstance(value, float)], floats, sizes
 
     return sorted(range(len(rows)), key=key)
 

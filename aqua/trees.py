@@ -36,7 +36,8 @@ def integer(value: int) -> exp.Expr:
 
 def real(value: float) -> exp.Expr:
     """A double. Without the exponent, engines would read a decimal."""
-    return exp.Literal(this=f"{value:.17e}", is_string=False)
+    literal = exp.Literal(this=f"{abs(value):.17e}", is_string=False)
+    return exp.Neg(this=literal) if value < 0 else literal
 
 
 def double(value: exp.Expr) -> exp.Expr:
@@ -54,6 +55,15 @@ def count(value: exp.Expr | None = None) -> exp.Expr:
 
 def count_distinct(value: exp.Expr) -> exp.Expr:
     return exp.Count(this=exp.Distinct(expressions=[value.copy()]))
+
+
+def rank(items: Iterable[exp.Expr]) -> exp.Expr:
+    """Numbers from 1 that sort as the items do."""
+    order = [
+        one.copy() if isinstance(one, exp.Ordered) else exp.Ordered(this=one.copy())
+        for one in items
+    ]
+    return exp.Window(this=call("dense_rank"), order=exp.Order(expressions=order))
 
 
 def is_null(value: exp.Expr) -> exp.Expr:

@@ -19,6 +19,8 @@ import numpy as np
 
 from synopses.intervals import ZERO, Array, Interval, Values
 
+Totals = Mapping[int, Array]
+
 # The variance is itself an estimate, and a sample is accepted only when it looks precise enough.
 # Both flatter the normal quantile, so it is widened: 2.1 in place of 1.96 at 95%.
 _WIDENING = 1.07
@@ -42,18 +44,38 @@ def rows_for_count(error: float, confidence: float) -> float:
     return (multipliers(confidence)[0] / error) ** 2
 
 
+def most_rows(seen: Values, weight: Values, groups: float, confidence: float) -> Values:
+    """The most rows that a group with so many in the sample can have, for all `groups` at once.
+
+    This inverts Chernoff's bound on the lower tail of a Poisson count.
+    """
+    surprise = math.log(max(groups, 1) / (1 - confidence))
+    return np.asarray(weight * (seen + surprise + np.sqrt(2 * seen * surprise)))
+
+
 @dataclass(frozen=True, slots=True)
 class Noise:
     """What sampling adds to a set of totals."""
 
-    covariances: Mapping[tuple[int, int], Values]  # keyed by (i, j) with i <= j
+    covariances: Mapping[tuple[int, int], Array]  # keyed by (i, j) with i <= j
     excess_weights: Array  # the largest w - 1 that an unseen row could have, by band
     confidence: float
     scale: Values = 1.0  # multiplies the covariances, to foresee a sample of another size
 
     def times(self, factor: float) -> Noise:
-        weights = self.excess_weights * factor
+        """As if variances were so many times larger."""
+        weights = self.excess_weights * math.sqrt(factor)
         return Noise(self.covariances, weights, self.confidence, self.scale * factor)
+
+    def unseen(self, effect: Interval) -> Interval:
+        """How far one unseen row could move a value, given what it would add with weight 1."""
+        weights = self.excess_weights
+        low, high = np.minimum(effect.low, 0) * weights, np.maximum(effect.high, 0) * weights
+        return (
+            Interval(low, high)
+            if weights.all()
+            else Interval(low, high).replaced(weights == 0, ZERO)
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +84,20 @@ class Bracket:
 
     value: Values
     ends: Interval
+
+    @classmethod
+    def point(cls, value: Values) -> Bracket:
+        return cls(value, Interval.point(value))
+
+    @staticmethod
+    def picked(pick: np.ufunc, a: Bracket, b: Bracket) -> Bracket:
+        """The least or the greatest of two."""
+        ends = Interval(pick(a.ends.low, b.ends.low), pick(a.ends.high, b.ends.high))
+        return Bracket(pick(a.value, b.value), ends)
+
+    def replaced(self, condition: Any, other: Bracket) -> Bracket:
+        value = np.where(condition, other.value, self.value)
+        return Bracket(value, self.ends.replaced(condition, other.ends))
 
     def __add__(self, other: Bracket) -> Bracket:
         return Bracket(self.value + other.value, self.ends + other.ends)
@@ -93,11 +129,15 @@ class Bracket:
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
-    """A smooth function of totals, linearised."""
+    """A smooth function of totals, linearised.
+
+    A slope is with respect to a group's own total, unless it is a matrix: then it has a row for
+    each group whose total it depends on.
+    """
 
     value: Values
-    gradient: Mapping[int, Values]  # with respect to each total
-    reach: Interval  # how far one row, of weight 1, could move the value, by band
+    gradient: Mapping[int, Values]
+    reach: Interval  # how far one unseen row could move the value, by band
     divisors: tuple[Estimate, ...] = ()  # each must be clearly apart from zero
 
     @classmethod
@@ -105,18 +145,18 @@ class Estimate:
         return cls(value, {}, ZERO)
 
     @classmethod
-    def total(cls, index: int, value: Values, terms: Interval) -> Estimate:
+    def total(cls, index: int, sums: Totals, terms: Interval, noise: Noise) -> Estimate:
         """The total numbered `index`, whose terms lie within `terms` in the whole table."""
-        return cls(value, {index: 1.0}, terms.hull(ZERO))
+        return cls(sums[index], {index: 1.0}, noise.unseen(terms))
 
     @classmethod
-    def mean(cls, total: int, count: int, sums: Mapping[int, Array], terms: Interval) -> Estimate:
+    def mean(cls, total: int, count: int, sums: Totals, terms: Interval, noise: Noise) -> Estimate:
         """A ratio in which every row that adds a term to `total` adds one to `count`."""
-        slope = np.divide(1.0, counted := sums[count])
-        value = sums[total] / counted
-        reach = np.maximum(terms.high - value, value - terms.low) * slope
+        slope = 1 / sums[count]
+        value = sums[total] * slope
         gradient = {total: slope, count: -value * slope} if total != count else {total: 0 * slope}
-        return cls(value, gradient, Interval(-reach, reach))
+        effect = Interval((terms.low - value) * slope, (terms.high - value) * slope)
+        return cls(value, gradient, noise.unseen(effect))
 
     def __add__(self, other: Estimate) -> Estimate:
         return _combine(self.value + other.value, self, 1.0, other, 1.0)
@@ -132,11 +172,28 @@ class Estimate:
         value = self.value * inverse
         return _combine(value, self, inverse, other, -value * inverse).given_nonzero(other)
 
+    def root(self) -> Estimate:
+        value = np.sqrt(self.value)
+        return _combine(value, self, 0.5 / value, Estimate.known(0.0), 0.0).given_nonzero(self)
+
     def given_nonzero(self, other: Estimate) -> Estimate:
         """This estimate, to be trusted only as far as `other` is apart from zero."""
         if not other.gradient:
             return self
         return Estimate(self.value, self.gradient, self.reach, (*self.divisors, other))
+
+    def summed(self, weights: Array, noise: Noise) -> Estimate:
+        """Weighted sums across groups that were sampled independently, a column for each sum."""
+        groups = len(weights)
+        stretch = np.broadcast_to(self._stretch(noise), groups)
+        gradient = {
+            i: (_matrix(slope, groups) * stretch) @ weights for i, slope in self.gradient.items()
+        }
+        most = np.broadcast_to(np.atleast_2d(self.reach.magnitude).max(axis=0), groups)
+        reach = np.abs(weights * most[:, np.newaxis]).max(axis=0, keepdims=True)
+        return Estimate(
+            np.broadcast_to(self.value, groups) @ weights, gradient, Interval(-reach, reach)
+        )
 
     def bracket(self, noise: Noise) -> Bracket:
         half_width = self._half_width(noise)
@@ -146,31 +203,45 @@ class Estimate:
         if not self.gradient:
             return 0.0
         errors, unseen_rows = multipliers(noise.confidence)
-        weights = noise.excess_weights
-        guard = unseen_rows * np.where(weights > 0, weights * self.reach.magnitude, 0).max(axis=-2)
-        width: Values = np.sqrt(errors**2 * self._variance(noise) * noise.scale + guard * guard)
+        guard = unseen_rows * np.max(self.reach.magnitude, axis=0)
+        width: Values = np.sqrt(errors**2 * self._variance(noise) + guard * guard)
+        return width * self._stretch(noise)
+
+    def _stretch(self, noise: Noise) -> Values:
+        """As in Fieller's (1954) interval, which has no ends once the divisor's reaches zero."""
+        stretch: Values = 1.0
         for divisor in self.divisors:
-            # As in Fieller's (1954) interval, which has no ends once the divisor's reaches zero.
             doubt = (divisor._half_width(noise) / divisor.value) ** 2
-            width = width / np.maximum(1 - doubt, 0.0)
-        return width
+            stretch = stretch / np.maximum(1 - doubt, 0.0)
+        return stretch
 
     def _variance(self, noise: Noise) -> Values:
+        slopes, groups = self.gradient, noise.excess_weights.shape[1]
+        if across := any(np.ndim(slope) == 2 for slope in slopes.values()):
+            slopes = {i: _matrix(slope, groups) for i, slope in slopes.items()}
+        product = np.matmul if across else np.multiply
         terms = [
-            (1 if i == j else 2) * slope_i * slope_j * noise.covariances[i, j]
-            for i, slope_i in self.gradient.items()
-            for j, slope_j in self.gradient.items()
+            product(noise.covariances[i, j] * (noise.scale * (1 if i == j else 2)), by_i * by_j)
+            for i, by_i in slopes.items()
+            for j, by_j in slopes.items()
             if i <= j
         ]
         if len(terms) == 1:
-            return terms[0]
+            return np.asarray(terms[0])
         return np.asarray(np.maximum(sum(terms), _CANCELLATION * sum(map(np.abs, terms))))
+
+
+def _matrix(slope: Values, groups: int) -> Array:
+    return np.asarray(slope) if np.ndim(slope) == 2 else np.diag(np.broadcast_to(slope, groups))
 
 
 def _combine(value: Values, a: Estimate, by_a: Values, b: Estimate, by_b: Values) -> Estimate:
     """The chain rule for a function of two estimates, given its value and its two slopes."""
     gradient = {index: slope * by_a for index, slope in a.gradient.items()}
     for index, slope in b.gradient.items():
-        gradient[index] = gradient.get(index, 0.0) + slope * by_b
+        one, other = gradient.get(index, 0.0), slope * by_b
+        if (np.ndim(one) == 2) != (np.ndim(other) == 2):
+            one, other = (_matrix(part, np.size(value)) for part in (one, other))
+        gradient[index] = one + other
     reach = a.reach.scaled(by_a) + b.reach.scaled(by_b)
     return Estimate(value, gradient, reach, a.divisors + b.divisors)

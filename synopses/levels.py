@@ -40,6 +40,10 @@ class Levels:
         """The smallest level with at least this rate. Negative when the sample is too small."""
         return math.floor(LEVELS_PER_HALVING * math.log2(self.top_rate / rate) + 1e-9)
 
+    def within_rate(self, rate: float) -> int:
+        """The largest level with at most this rate."""
+        return math.ceil(LEVELS_PER_HALVING * math.log2(self.top_rate / rate) - 1e-12)
+
     def holding(self, rows: float) -> int:
         """The smallest level that is expected to have this many rows."""
         return self.reaching(rate_keeping(rows, self.population))
@@ -48,6 +52,11 @@ class Levels:
         """A row's weight less one, to which its variance is proportional. 0 if always kept."""
         weights = np.exp2(levels / LEVELS_PER_HALVING - boosts) / self.top_rate
         return np.asarray(np.maximum(weights - 1, 0.0))
+
+
+def steps(factor: float) -> int:
+    """How many levels apart two samples are, when one is so many times the other."""
+    return round(LEVELS_PER_HALVING * math.log2(factor))
 
 
 def rate_keeping(rows: float, population: Sequence[int]) -> float:

@@ -35,3 +35,9 @@ SELECT
     pick(i, 16, 2001) - 1000 AS balance,
     md5(i::TEXT) || md5((-i)::TEXT) AS note
 FROM range(600000) t(i);
+
+CREATE VIEW located AS
+SELECT sales.*, amount * quantity AS total, region
+FROM sales JOIN stores USING (store_id) JOIN regions USING (region_id);
+
+CREATE VIEW by_channel (channel, n) AS SELECT channel, count(*) FROM located GROUP BY ALL;

@@ -1,4 +1,4 @@
-"""Spending a budget with no workload to go by: every large table gets the same rate."""
+"""Spending a budget with no workload to go by: every large table's rows get the same rate."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,6 +13,7 @@ from aqua.statements.model import DEFAULT_BUDGET, Budget
 from aqua.warehouse.base import TableName
 
 _HIGHEST_RATE = 0.5  # beyond this a sample saves no time
+_BY_KEY = 0.3  # of the rate, for samples of whole keys, which fewer queries need
 _FEWEST_ROWS = 1_000
 _HEADROOM = 0.96  # sizes are foreseen from a trial
 
@@ -41,15 +42,21 @@ def choose(
         names.add(name := _unused(f"{table.name.lower()}_sample", names))
         definition = Definition(name, table, "uniform", seed=seed, automatic=True)
         designs.append(KINDS[definition.kind].design(definition, survey, links))
+        if column := _key_to_a_large_table(survey, links, table):
+            names.add(name := _unused(f"{table.name.lower()}_by_{column}", names))
+            definition = Definition(name, table, "join_key", [column], seed=seed, automatic=True)
+            designs.append(KINDS[definition.kind].design(definition, survey, links))
 
     covered = named or {table for design in designs for table in design.tables}
     total = budget.amount * (sum(map(warehouse.stored_bytes, covered)) if budget.is_share else 1)
     # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too. In
     # a small warehouse, making room for all of those would leave no sample.
     allowance = total - min((3 + len(designs)) * warehouse.block_bytes, 0.12 * total)
-    whole = sum(d.bytes_per_row(warehouse) * survey.rows(d.definition.table) for d in designs)
+    whole = sum(
+        _share(d) * d.bytes_per_row(warehouse) * survey.rows(d.definition.table) for d in designs
+    )
     for design in designs:
-        _set_rate(design, _HEADROOM * allowance / max(whole, 1))
+        _set_rate(design, _share(design) * _HEADROOM * allowance / max(whole, 1))
     largest = max((survey.rows(design.definition.table) for design in designs), default=0)
     kept = largest * _HEADROOM * allowance / max(whole, 1)
     if budget != DEFAULT_BUDGET and largest > SMALL_TABLE_ROWS and kept < _FEWEST_ROWS:
@@ -58,6 +65,21 @@ def choose(
             f"a sample of {_FEWEST_ROWS:,} takes about {_FEWEST_ROWS * whole / largest:,.0f} bytes"
         )
     return Choice(designs, total, allowance)
+
+
+def _key_to_a_large_table(survey: Survey, links: LinkFinder, table: TableName) -> str | None:
+    """The column that joins it to the largest other table, if that is too large to join whole."""
+    found = [
+        (survey.rows(link.target), link.columns[0])
+        for link in links.links(table)
+        if len(link.columns) == 1
+    ]
+    rows, column = max(found, default=(0, None))
+    return column if rows > SMALL_TABLE_ROWS else None
+
+
+def _share(design: Design) -> float:
+    return _BY_KEY if design.definition.kind == "join_key" else 1.0
 
 
 def _set_rate(design: Design, rate: float) -> None:

@@ -15,7 +15,7 @@ def profile(survey: Survey, table: TableName, version: Version) -> Facts:
     """Call in the transaction in which the version was read."""
     warehouse = survey.warehouse
     ranges, never_null = extremes(warehouse, table)
-    keys = [key for key in survey.likely_keys(table) if is_unique(warehouse, table, key)]
+    keys = [key for key in survey.likely_keys(table) if most_rows(warehouse, table, key) <= 1]
     storage, domains = build_domains(survey, table)
     return Facts(table, version, ranges, never_null, keys, domains, storage)
 
@@ -45,9 +45,15 @@ def extremes(warehouse: Warehouse, table: TableName) -> tuple[dict[str, Range], 
     return ranges, never_null
 
 
-def is_unique(warehouse: Warehouse, table: TableName, key: Sequence[str]) -> bool:
-    """Whether an equality on these columns can match one row at most."""
+def most_rows(
+    warehouse: Warehouse, table: TableName, key: Sequence[str], *, nulls: bool = False
+) -> int:
+    """The most rows that share values of these columns. An equality matches none that are NULL."""
     columns = [trees.column(name) for name in key]
-    present = [trees.is_null(column).not_() for column in columns]
-    groups = trees.select(columns, warehouse.table(table), where=present, group_by=columns)
-    return warehouse.count(groups.having(trees.count() > 1)) == 0
+    present = [] if nulls else [trees.is_null(column).not_() for column in columns]
+    size = trees.named(trees.count(), "size")
+    groups = trees.select([size], warehouse.table(table), where=present, group_by=columns)
+    [(most,)] = warehouse.query(
+        trees.select([exp.Max(this=trees.column("size"))], trees.source(groups, "g"))
+    )
+    return int(most or 0)

@@ -50,5 +50,5 @@ class Kind(ABC):
         """Raises ProgrammingError for options that make no sense."""
 
     @abstractmethod
-    def plan(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> Plan:
+    def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
         """Raises Decline if the synopsis cannot answer the block, whose result has `columns`."""

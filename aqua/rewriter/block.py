@@ -1,8 +1,8 @@
-"""The normal form of a query: one SELECT over plain tables."""
+"""The normal form of a query: one SELECT over plain tables, or a union of such."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from sqlglot import exp
@@ -15,28 +15,88 @@ BOUND_FUNCTIONS = ("lower_bound", "upper_bound")
 Ref = tuple[str, str]  # a table's alias, and one of its columns
 
 
+# Calls that stand for what an expression cannot hold. No function of a warehouse has such a name.
+SUBQUERY = "$subquery"  # takes a key of Block.subqueries, then the outer columns that it reads
+PER = "$per"  # takes a number in Block.per_values, then the columns that it reads
+
+
 @dataclass
 class Block:
-    """Every column is qualified by an alias of `tables`, and no expression holds a query."""
+    """Every column is qualified by an alias of `tables`. The fields stand in the order they apply."""
 
     tables: dict[str, TableName] = field(default_factory=dict)
+    optional: dict[str, list[exp.Expr]] = field(default_factory=dict)  # LEFT JOIN ... ON, by alias
     conditions: list[exp.Expr] = field(default_factory=list)  # of WHERE and of inner joins
-    outputs: list[exp.Expr] = field(default_factory=list)
-    names: list[str | None] = field(default_factory=list)  # by which an outer query sees outputs
+    # A first grouping, such as by customer, whose groups are the rows of what follows.
+    per: list[exp.Expr] = field(default_factory=list)
+    per_values: list[exp.Expr] = field(default_factory=list)  # its aggregates
+    per_conditions: list[exp.Expr] = field(default_factory=list)
     aggregated: bool = False
     keys: list[exp.Expr] = field(default_factory=list)
+    sets: list[tuple[int, ...]] = field(default_factory=list)  # GROUPING SETS, as positions in keys
     having: list[exp.Expr] = field(default_factory=list)
+    qualify: list[exp.Expr] = field(default_factory=list)  # tested after windows are computed
+    outputs: list[exp.Expr] = field(default_factory=list)
+    names: list[str | None] = field(default_factory=list)  # by which an outer query sees outputs
     order: list[exp.Ordered] = field(default_factory=list)
     limit: int | None = None
     offset: int = 0
+    must_be_sure: bool = False  # no row of the result may be uncertain
+    subqueries: dict[str, Block] = field(default_factory=dict)  # those of the whole statement
+
+    @property
+    def of_groups(self) -> list[exp.Expr]:
+        """The expressions that are computed for each group."""
+        return [*self.outputs, *self.having, *self.qualify, *self.order]
+
+    @property
+    def joins(self) -> list[exp.Expr]:
+        return [test for tests in self.optional.values() for test in tests]
 
     @property
     def expressions(self) -> list[exp.Expr]:
-        return [*self.conditions, *self.outputs, *self.keys, *self.having, *self.order]
+        first = [*self.per, *self.per_values, *self.per_conditions]
+        return [*self.joins, *self.conditions, *first, *self.keys, *self.of_groups]
 
     @property
     def is_cut(self) -> bool:
         return self.limit is not None or self.offset > 0
+
+    @property
+    def has_windows(self) -> bool:
+        return any(tree.find(exp.Window) for tree in self.of_groups)
+
+    @property
+    def inner(self) -> dict[str, Block]:
+        """The subqueries that this block reads, at any depth."""
+        found = {name: self.subqueries[name] for name in marked(SUBQUERY, *self.expressions)}
+        return found | {name: one for inner in found.values() for name, one in inner.inner.items()}
+
+    @property
+    def every_table(self) -> dict[str, TableName]:
+        """With those of subqueries."""
+        return {a: t for one in (self, *self.inner.values()) for a, t in one.tables.items()}
+
+
+@dataclass
+class Union:
+    """UNION ALL. It is sorted by columns that are named for their positions, from 0."""
+
+    branches: list[Block]
+    order: list[exp.Ordered] = field(default_factory=list)
+    limit: int | None = None
+    offset: int = 0
+
+
+def marker(kind: str, name: str | int, columns: Iterable[Ref]) -> exp.Expr:
+    read = (trees.column(column, alias) for alias, column in sorted(columns))
+    return trees.call(kind, exp.convert(name), *read)
+
+
+def marked(kind: str, *expressions: exp.Expr) -> list[str]:
+    """The names in the markers of a kind."""
+    calls = (node for tree in expressions for node in tree.find_all(exp.Anonymous))
+    return [node.expressions[0].name for node in calls if node.name == kind]
 
 
 def refs(*expressions: exp.Expr) -> set[Ref]:
@@ -73,21 +133,19 @@ def conjuncts(condition: exp.Expr) -> Iterator[exp.Expr]:
 
 
 def function_name(node: exp.Expr) -> str | None:
-    if isinstance(node, exp.Anonymous):
+    if isinstance(node, exp.Anonymous | exp.AnonymousAggFunc):
         return node.name.lower()
     return node.sql_name().lower() if isinstance(node, exp.Func) else None
 
 
 def is_aggregate(node: exp.Expr) -> bool:
-    return isinstance(node, exp.AggFunc | exp.Filter) or function_name(node) in (
-        "mean",
-        "count_star",
-    )
+    return isinstance(node, exp.AggFunc | exp.Filter | exp.WithinGroup)
 
 
 def has_aggregate(tree: exp.Expr) -> bool:
-    return any(is_aggregate(node) for node in tree.walk())
+    """Or a window, which likewise depends on other rows."""
+    return any(is_aggregate(node) or isinstance(node, exp.Window) for node in tree.walk())
 
 
 def is_constant(tree: exp.Expr) -> bool:
-    return not tree.find(exp.Column) and not has_aggregate(tree)
+    return not (tree.find(exp.Column) or has_aggregate(tree) or marked(PER, tree))

@@ -10,15 +10,17 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog import domains
-from aqua.rewriter.block import Ref, as_ref, equated, refs
+from aqua.rewriter.block import PER, SUBQUERY, Ref, as_ref, equated, marked, refs
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.grains import coarsest_grain
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.writing import with_subqueries
 from aqua.warehouse.base import Family
 
 _MOST_COMBINATIONS = 2_000_000  # that a proof may have to go through
@@ -38,11 +40,14 @@ class Listing:
 
 
 class Candidates:
-    def __init__(
-        self, known: Knowledge, conditions: list[exp.Expr], first: Listing | None = None
-    ) -> None:
+    def __init__(self, known: Knowledge, *, filtered: bool, first: Listing | None = None) -> None:
         """`first` is the list to use for its columns."""
-        self._known = known
+        self._known, block = known, known.block
+        conditions = [test for test in block.conditions if filtered and self._is_cheap(test)]
+        if marked(PER, *block.keys) or marked(SUBQUERY, *block.keys):
+            raise Decline(
+                "the groups are made by an aggregate or a subquery, so none can be listed"
+            )
         self._keys = known.block.keys
         self._filtered = refs(*conditions)
         self._lists: dict[Ref, Listing] = {}
@@ -58,13 +63,34 @@ class Candidates:
                     "no group is missing"
                 )
         self._size = math.prod(one.rows for one in set(self._lists.values()))
-        self._follow_joins(conditions)
+        self._follow_joins([*conditions, *block.joins] if filtered else [])
         for condition in conditions:
             self._place(condition)
+        self._left = {
+            one: tests
+            for alias, tests in block.optional.items()
+            for one in set(self._lists.values())
+            if filtered and one.alias == alias and self._can_left_join(one, tests)
+        }
+
+    def _is_cheap(self, test: exp.Expr) -> bool:
+        """Whether any subqueries in it stand alone, and read only small tables."""
+        inner = [self._known.block.subqueries[name] for name in marked(SUBQUERY, test)]
+        alone = all(alias in one.tables for one in inner for alias, _ in refs(*one.expressions))
+        return alone and all(self._known.is_small(a) for one in inner for a in one.every_table)
+
+    def _can_left_join(self, one: Listing, tests: list[exp.Expr]) -> bool:
+        used = refs(*tests)
+        if not (one.is_table and used <= self._lists.keys()) or marked(SUBQUERY, *tests):
+            return False
+        lists = {self._lists[ref] for ref in used}
+        return (
+            any(map(equated, tests)) and len(lists) > 1 and not any(other.grain for other in lists)
+        )
 
     def count(self) -> exp.Select:
         """One count for each independent set of lists. The candidates number their product."""
-        return trees.select(self._counts(self._components()))
+        return self._finished(trees.select(self._counts(self._components())))
 
     def least(self, column: exp.Expr) -> tuple[list[exp.Expr], exp.Select]:
         """The keys that bear on a listed column, and a query with a row for each of their values.
@@ -76,10 +102,18 @@ class Candidates:
         [own] = (one for one in components if self._lists_of(column) <= one)
         keys = self._within(own, self._keys)
         query = self._grouped(own, [*keys, exp.Min(this=column.copy())])
-        return keys, query.select(*self._counts([one for one in components if one != own]))
+        others = self._counts([one for one in components if one != own])
+        return keys, self._finished(query.select(*others))
+
+    def _finished(self, query: exp.Select) -> exp.Select:
+        known = self._known
+        return with_subqueries(
+            query, known.block, lambda alias: known.warehouse.table(known.tables[alias])
+        )
 
     def _components(self, *others: exp.Expr) -> list[set[Listing]]:
-        return _connected([self._lists_of(tree) for tree in (*self._keys, *self._joins, *others)])
+        links = [self._lists_of(tree) for tree in (*self._keys, *self._joins, *others)]
+        return _connected(links + [{one, *self._lists_of(*on)} for one, on in self._left.items()])
 
     def _within(self, component: set[Listing], some: Sequence[exp.Expr]) -> list[exp.Expr]:
         return [tree for tree in some if self._lists_of(tree) <= component]
@@ -96,28 +130,33 @@ class Candidates:
             raise Decline("the grouping has too many combinations to prove that none is missing")
         ordered = [one for one in dict.fromkeys(self._lists.values()) if one in component]
         names = {one: f"list{i}" for i, one in enumerate(ordered)}
-        needed = refs(*keys, *joins, *outputs)
+        left = {one: tests for one, tests in self._left.items() if one in component}
+        needed = refs(*keys, *joins, *outputs, *chain(*left.values()))
 
         def on_lists(node: exp.Expr) -> exp.Expr | None:
             ref = as_ref(node)
             return trees.column(ref[1], names[self._lists[ref]]) if ref else None
 
+        sources = {one: trees.source(self._read(one, needed), names[one]) for one in ordered}
+        for one, tests in left.items():
+            condition = trees.rewritten(trees.all_of(tests), on_lists)
+            sources[one] = exp.Join(this=sources.pop(one), side="LEFT", on=condition)
         return trees.select(
             [trees.rewritten(output, on_lists) for output in outputs],
-            *(trees.source(self._read(one, needed), names[one]) for one in ordered),
+            *sources.values(),
             where=[trees.rewritten(join, on_lists) for join in joins],
             group_by=[trees.rewritten(key, on_lists) for key in keys],
         )
 
-    def _lists_of(self, tree: exp.Expr) -> set[Listing]:
-        return {self._lists[ref] for ref in refs(tree)}
+    def _lists_of(self, *some: exp.Expr) -> set[Listing]:
+        return {self._lists[ref] for ref in refs(*some)}
 
     def _options(self, alias: str) -> Iterator[Listing]:
         warehouse = self._known.warehouse
         if self._known.is_small(alias):
             fields = self._known.fields(alias)
             names = {field.name for field in fields if field.family is not Family.OTHER}
-            table = warehouse.table(self._known.block.tables[alias])
+            table = warehouse.table(self._known.tables[alias])
             yield Listing(alias, names, self._known.rows(alias), table, is_table=True)
         elif facts := self._known.facts(alias):
             for domain in facts.domains:
@@ -156,7 +195,8 @@ class Candidates:
             return
         lists = self._lists_of(condition)
         exact = all(self._lists[ref].grain <= coarsest_grain(condition, ref) for ref in used)
-        if len(lists) == 1:
+        # A left join makes NULLs that its list lacks, so a test of those must come after it.
+        if len(lists) == 1 and not any(ref[0] in self._known.block.optional for ref in used):
             [one] = lists
             tests = [trees.rewritten(condition, lambda node: _stored(node, one))] if exact else []
             one.conditions += tests or _overlaps(condition)
@@ -165,7 +205,7 @@ class Candidates:
             if few or equated(condition):
                 self._joins.append(condition)
 
-    def _read(self, one: Listing, needed: set[Ref]) -> exp.Select:
+    def _read(self, one: Listing, needed: set[Ref]) -> exp.Query:
         names = sorted(name for alias, name in needed if self._lists[alias, name] is one)
         outputs = [trees.named(_value(name, one), name) for name in names]
         source = trees.source(one.relation, "listed")
@@ -173,7 +213,10 @@ class Candidates:
         keys = [_value(name, one) for name in names]
         for name in fields.keys() & names:
             keys += domains.telling_apart(_value(name, one), fields[name])[1:]
-        return trees.select(outputs, source, where=one.conditions, group_by=keys)
+        rows = trees.select(outputs, source, where=one.conditions, group_by=keys)
+        if one.alias in self._known.block.optional and one not in self._left:
+            return exp.union(rows, trees.select([exp.Null() for _ in names]), distinct=False)
+        return rows
 
 
 def _value(name: str, one: Listing) -> exp.Expr:

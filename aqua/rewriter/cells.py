@@ -14,15 +14,20 @@ from aqua import trees
 from aqua.answer import Bounds, Column, Row
 from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate
 from aqua.rewriter.decline import unsupported
-from aqua.rewriter.formulas import Formula, Formulas, Frame, reads_bounds, rounded
+from aqua.rewriter.formulas import Formula, Formulas, reads_bounds, rounded
+from aqua.rewriter.frames import Frame, Positions
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import decimal_places, is_numeric
-from synopses.estimates import Bracket, Noise
+from aqua.rewriter.selection import Selection
+from synopses.estimates import Bracket
 from synopses.intervals import Array
 
 # Rounding can shrink an interval to a point, which would claim that the cell is known exactly.
 # The claim stands only if it survives an interval three times as wide.
 _CERTAIN = 3.0**2
+
+_NONE = np.arange(0)
+_DOUBLE = exp.DataType.build("DOUBLE")
 
 
 @dataclass(frozen=True)
@@ -39,18 +44,19 @@ class _Cell:
         return value, (low, high)
 
 
-class Finished(NamedTuple):
-    rows: list[Row]
-    bounds: list[Bounds]
-    error: float  # the widest half-width, relative to its estimate
+class Measured(NamedTuple):
+    selection: Selection
+    brackets: list[Bracket]  # for every group of the selection's frame
+    known: Array  # by cell and kept row: whether it is exact, or NULL
+    errors: Array  # for each kept row, its widest half-width relative to the estimate
+    omitted: Positions = _NONE  # small groups that were left out
 
 
 class Cells:
     """The estimated columns of a block."""
 
-    def __init__(self, known: Knowledge, columns: Sequence[Column]) -> None:
-        block = known.block
-        self.formulas = Formulas(known)
+    def __init__(self, known: Knowledge, formulas: Formulas, columns: Sequence[Column]) -> None:
+        block, self._formulas = known.block, formulas
         self._estimates: list[_Cell] = []
         self._from_bounds: list[_Cell] = []  # columns computed from lower_bound and upper_bound
         kinds: dict[exp.Expr, exp.DataType] = {}
@@ -61,69 +67,62 @@ class Cells:
             tree = trees.bare(tree)
             kind = exp.DataType.build(column.type, dialect=known.warehouse.dialect, udt=True)
             cell = self._cell(tree, kind, position)
-            if not cell.formula.reads_bounds:
+            if not reads_bounds(tree):
                 shown[tree] = len(self._estimates)
             elif function_name(tree) in BOUND_FUNCTIONS:
                 kinds[trees.bare(tree.expressions[0])] = kind
-            (self._from_bounds if cell.formula.reads_bounds else self._estimates).append(cell)
+            (self._from_bounds if reads_bounds(tree) else self._estimates).append(cell)
 
-        for tree in self.formulas.bounded:
+        for tree in formulas.bounded:
             if tree not in shown:
                 shown[tree] = len(self._estimates)
                 self._estimates.append(self._cell(tree, kinds.get(tree, _DOUBLE), None))
-        self._bounded = [shown[tree] for tree in self.formulas.bounded]
-        for item in block.order:
-            if reads_bounds(item):
-                raise unsupported("ORDER BY a bound")
-            if has_aggregate(item):
-                self.formulas.compile(item.this)
+        self._bounded = [shown[tree] for tree in formulas.bounded]
         # Only a total needs as many rows as a count does; an average may do with far fewer.
         self.has_total = any(len(cell.formula.totals) == 1 for cell in self._estimates)
-        if not self._estimates:
-            raise unsupported("a grouping that shows no aggregate")
 
-    @property
-    def related_totals(self) -> list[set[int]]:
-        """The sets of totals whose covariances are needed."""
-        return [cell.formula.totals for cell in (*self._estimates, *self._from_bounds)]
+    def measure(self, selection: Selection) -> Measured:
+        frame, kept = selection.frame, selection.kept
+        if selection.contenders > len(kept) > 0:
+            # Rows that were picked for their estimates err upwards more often than others. This
+            # keeps the share that miss (Benjamini and Yekutieli 2005).
+            doubt = (1 - frame.noise.confidence) * len(kept) / selection.contenders
+            frame = replace(frame, noise=replace(frame.noise, confidence=1 - doubt))
+        brackets = [_bracket(cell.formula, frame) for cell in self._estimates]
+        shape = len(brackets), len(frame)
+        known = np.array([_is_known(cell.formula, frame) for cell in self._estimates]).reshape(
+            shape
+        )
+        errors = np.where(known, 0.0, np.array([one.error for one in brackets]).reshape(shape))
+        return Measured(selection, brackets, known[:, kept], errors[:, kept].max(axis=0, initial=0))
 
-    def errors(self, frame: Frame, noises: Noise) -> Array:
-        """The worst relative error under each of a stack of noises. NaN if unbounded."""
-        foreseen = replace(frame, noise=noises)
-        sampled = noises.excess_weights.max(axis=-2) > 0
-        errors = [_bracket(cell.formula, foreseen).error for cell in self._estimates]
-        return np.asarray(np.where(sampled, np.max(errors, axis=0), 0.0).max(axis=1))
-
-    def finish(self, rows: list[Row], frame: Frame, target: float) -> Finished | None:
-        """The rows as the user sees them, and their bounds. None if any misses the target.
+    def finish(self, rows: list[Row], measured: Measured) -> tuple[list[Row], list[Bounds]] | None:
+        """The rows as the user sees them, and their bounds.
 
         Given rows have a place for each output. Those of estimates are read only for a group of
         which every row was seen, where they hold the exact value.
         """
-        columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
-        bounds: list[Sequence[Any]] = [[None] * len(rows)] * len(columns)
-        whole = frame.noise.excess_weights.max(axis=0) == 0
-        found = [_bracket(cell.formula, frame) for cell in self._estimates]
-        worst = float(np.max([one.error for one in found], where=~whole, initial=0.0))
-        if not worst <= target:
-            return None
-        known = whole.tolist()
-        for cell, one in zip(self._estimates, found, strict=True):
+        (frame, groups, kept, *_), brackets, known, *_ = measured
+        if not len(kept):
+            return [], []
+        columns: list[Sequence[Any]] = list(zip(*(rows[at] for at in groups[kept]), strict=True))
+        bounds: list[Sequence[Any]] = [[None] * len(kept)] * len(columns)
+        for cell, one, is_known in zip(self._estimates, brackets, known.tolist(), strict=True):
             if cell.position is not None:
-                numbers = np.array([one.value, one.ends.low, one.ends.high]).tolist()
-                pairs = map(cell.shown, known, columns[cell.position], *numbers)
+                numbers = np.array([one.value, one.ends.low, one.ends.high])[:, kept].tolist()
+                pairs = map(cell.shown, is_known, columns[cell.position], *numbers)
                 columns[cell.position], bounds[cell.position] = zip(*pairs, strict=True)
 
         for cell in self._from_bounds:
-            ends = [found[i].ends for i in self._bounded]
-            values = np.asarray(cell.formula.bracket(replace(frame, bounds=ends)).value)
+            ends = [brackets[i].ends for i in self._bounded]
+            values = np.asarray(cell.formula.bracket(replace(frame, bounds=ends)).value)[kept]
             if cell.position is None or not np.isfinite(values).all():
                 return None
             columns[cell.position] = list(map(cell.typed, values.tolist()))
-        return Finished(list(zip(*columns, strict=True)), list(zip(*bounds, strict=True)), worst)
+        return list(zip(*columns, strict=True)), list(zip(*bounds, strict=True))
 
     def _cell(self, tree: exp.Expr, kind: exp.DataType, position: int | None) -> _Cell:
-        formula = self.formulas.compile(tree)
+        formula = self._formulas.number(tree)
         if not is_numeric(kind):
             raise unsupported(f"an aggregate of type {kind.sql()}")
         places = decimal_places(kind)
@@ -135,13 +134,16 @@ class Cells:
         return _Cell(formula, position, lambda value: Decimal(f"{value:.{places}f}"))
 
 
-_DOUBLE = exp.DataType.build("DOUBLE")
+def _is_known(formula: Formula, frame: Frame) -> Any:
+    if formula.windows:
+        return formula.nulls(frame)
+    return frame.whole if formula.whole_value is not None else np.zeros(len(frame), bool)
 
 
 def _bracket(formula: Formula, frame: Frame) -> Bracket:
     found = formula.bracket(frame)
-    collapsed = np.equal(found.ends.low, found.ends.high)
-    if not collapsed.any():
-        return found
-    wide = formula.bracket(replace(frame, noise=frame.noise.times(_CERTAIN))).ends
-    return Bracket(found.value, found.ends.replaced(collapsed, wide))
+    low, high = frame.spread(found.ends.low), frame.spread(found.ends.high)
+    ends = replace(found.ends, low=low, high=high)
+    if (collapsed := (low == high) & ~frame.whole).any():
+        ends = ends.replaced(collapsed, formula.bracket(frame.times(_CERTAIN)).ends)
+    return Bracket(found.value, ends)

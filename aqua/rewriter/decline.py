@@ -1,5 +1,11 @@
 """How any step says that a query must run exactly."""
 
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+_Option = TypeVar("_Option")
+_Found = TypeVar("_Found")
+
 
 class Decline(Exception):  # noqa: N818 - an outcome, not an error
     """The query cannot be estimated. The message is the reason that the user is given."""
@@ -9,5 +15,25 @@ class Postponed(Decline):
     """As Decline, but the same query may be estimated later with nothing changed."""
 
 
+class NotWorthwhile(Decline):
+    def __init__(self, min_gain: float) -> None:
+        super().__init__(f"an estimate would not be {min_gain:g} times faster (aqua.min_gain)")
+
+
 def unsupported(what: str) -> Decline:
     return Decline(f"{what} cannot be estimated")
+
+
+def each_possible(options: Iterable[_Option], attempt: Callable[[_Option], _Found]) -> list[_Found]:
+    """The results of the attempts that succeed. If none does, the first one's reason is raised."""
+    found, declines = [], []
+    for option in options:
+        try:
+            found.append(attempt(option))
+        except Postponed:
+            raise
+        except Decline as decline:
+            declines.append(decline)
+    if not found:
+        raise declines[0]
+    return found

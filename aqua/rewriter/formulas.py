@@ -1,193 +1,200 @@
-"""Reading each output of a block as a function of totals.
+"""Compiling what a block computes for each group into functions that give it with an interval.
 
-    100 * sum(a) / count(*)   is   100 * T1 / T0,   where T0 sums 1 and T1 sums a
-
-Smooth steps are linearised, which keeps what the totals have in common. After a step that is not
+Smooth steps are linearised, which keeps what their totals have in common. After a step that is not
 smooth, such as ROUND, plain interval arithmetic takes over.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate, is_aggregate, refs
-from aqua.rewriter.decline import Decline, unsupported
+from aqua.rewriter import truths
+from aqua.rewriter.aggregates import Aggregates, position
+from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate, is_aggregate
+from aqua.rewriter.decline import unsupported
+from aqua.rewriter.frames import Evaluator, Frame, Mask, Value, bracket
 from aqua.rewriter.knowledge import Knowledge
-from aqua.rewriter.ranges import (
-    ARITHMETIC,
-    MONOTONE,
-    capacity,
-    decimal_places,
-    is_indicator,
-    is_numeric,
-    never_null,
-    value_range,
-)
-from synopses.estimates import Bracket, Estimate, Noise
-from synopses.intervals import Array, Interval, Values
+from aqua.rewriter.ranges import ARITHMETIC, MONOTONE, capacity, decimal_places, is_numeric
+from aqua.rewriter.windows import SortKey, Window
+from synopses.estimates import Bracket, Estimate
+from synopses.intervals import Interval, Values
 
-ROWS = 0  # the total that counts rows
-
-
-class Term(NamedTuple):
-    """What a total adds up for each row. NULL adds nothing."""
-
-    value: exp.Expr
-    range: Interval
-    is_indicator: bool = False  # 0 or 1, and so its own square
-
-
-_ONE = Term(trees.integer(1), Interval.point(1.0), is_indicator=True)
-
-
-@dataclass(frozen=True, slots=True)
-class Frame:
-    """The numbers that formulas are evaluated on, with one element for each group."""
-
-    totals: Mapping[int, Array]
-    exact_values: Sequence[Array]
-    noise: Noise
-    bounds: Sequence[Interval] = ()  # of the arguments of lower_bound and upper_bound
-
-
-_Item = TypeVar("_Item")
-Value = Estimate | Bracket
-Evaluator = Callable[[Frame], Value]
+_LOGARITHMS = {"log": np.log10, "log10": np.log10, "log2": np.log2, "cbrt": np.cbrt}
 
 
 @dataclass
 class Formula:
     evaluate: Evaluator
     totals: set[int]
-    reads_bounds: bool
+    windows: list[Window]  # it is NULL where one of these is
+    whole_value: int | None  # where the warehouse gives it for groups that are whole
 
     def bracket(self, frame: Frame) -> Bracket:
-        return _bracket(self.evaluate, frame)
+        found = bracket(self.evaluate(frame), frame)
+        found = Bracket(frame.spread(found.value), found.ends)
+        if self.whole_value is None or not frame.whole_values:
+            return found
+        return found.replaced(frame.whole, Bracket.point(frame.whole_values[self.whole_value]))
+
+    def nulls(self, frame: Frame) -> Mask:
+        return reduce(np.logical_or, (window.nulls(frame) for window in self.windows))
 
 
-class Ratio(NamedTuple):
-    """An aggregate: one total, perhaps over another."""
-
-    total: int
-    over: int | None = None
-
-
-@dataclass
 class Formulas:
     """Compiles expressions, and collects what they need from the warehouse."""
 
-    known: Knowledge
-    terms: list[Term] = field(default_factory=lambda: [_ONE])
-    exact_values: list[exp.Expr] = field(default_factory=list)  # functions of the keys
-    bounded: list[exp.Expr] = field(default_factory=list)  # arguments of the bound functions
-    _totals: set[int] = field(default_factory=set)
+    def __init__(self, known: Knowledge) -> None:
+        self.aggregates = Aggregates(known)
+        self.exact_values: list[exp.Expr] = []  # functions of the keys
+        self.whole_values: list[exp.Expr] = []
+        self.bounded: list[exp.Expr] = []  # arguments of the bound functions
+        self.related: list[set[int]] = []  # the sets of totals whose covariances are needed
+        self._windows: list[Window] = []
 
-    def compile(self, tree: exp.Expr) -> Formula:
-        self._totals = set()
-        return Formula(self._compile(tree), self._totals, reads_bounds(tree))
+    def number(self, tree: exp.Expr) -> Formula:
+        return self._formula(tree, self._compile)
 
-    def aggregate(self, node: exp.Expr) -> Ratio:
-        condition = None
-        if isinstance(node, exp.Filter):
-            node, condition = node.this, node.expression.this
-        name = function_name(node) or node.key
-        arguments = list(node.iter_expressions())
-        if name not in ("count", "count_star", "count_if", "sum", "avg", "mean") or arguments[1:]:
-            raise unsupported(name.upper())
-        value = arguments[0] if arguments and not arguments[0].is_star else trees.integer(1)
-        if isinstance(value, exp.Distinct | exp.Order):
-            raise unsupported(f"{name.upper()} with {value.key.upper()}")
-        if name == "count_if":
-            value = exp.cast(exp.cast(value, "BOOLEAN"), "INT")
-        if condition:
-            value = exp.case().when(condition, value)
-        if name in ("count", "count_star"):
-            return Ratio(self._count(value))
-        total = self._sum(value)
-        return Ratio(total, self._count(value) if name in ("avg", "mean") else None)
+    def condition(self, tree: exp.Expr) -> Formula:
+        """Its value is one of `truths`."""
+        return self._formula(tree, self._truth, truths.as_number)
 
-    def _sum(self, value: exp.Expr) -> int:
-        ends = value_range(value, self.known)
-        if not ends.bounded:
-            raise Decline(
-                f"an aggregate of {self.known.spoken(refs(value))} has no known bound on what one "
-                "row can add, so a sample could miss a huge one"
-            )
-        return self._term(Term(trees.bare(value), ends, is_indicator(value)))
+    def sort_key(self, item: exp.Ordered) -> SortKey:
+        if not has_aggregate(item):
+            return SortKey(Formula(self._rank([item]), set(), [], None).bracket, is_exact=True)
+        is_descending, nulls_first = (bool(item.args.get(a)) for a in ("desc", "nulls_first"))
+        return SortKey(self.number(item.this).bracket, False, is_descending, nulls_first)
 
-    def _count(self, value: exp.Expr) -> int:
-        if never_null(value, self.known):
-            return ROWS
-        present = exp.case().when(trees.is_null(value), trees.integer(0)).else_(trees.integer(1))
-        return self._term(Term(present, Interval(0.0, 1.0), is_indicator=True))
-
-    def _term(self, term: Term) -> int:
-        values = [other.value for other in self.terms]
-        if term.value not in values:
-            self.terms.append(term)
-        return position(values, term.value)
+    def _formula(
+        self,
+        tree: exp.Expr,
+        compile_: Callable[[exp.Expr], Evaluator],
+        as_number: Callable[[exp.Expr], exp.Expr] = trees.bare,
+    ) -> Formula:
+        outer = self.aggregates.used, self._windows
+        self.aggregates.used, self._windows = totals, windows = set[int](), list[Window]()
+        evaluate = compile_(tree)
+        self.aggregates.used, self._windows = outer
+        self.related.append(totals)
+        is_plain = not (tree.find(exp.Window) or reads_bounds(tree))
+        whole = position(self.whole_values, as_number(tree)) if is_plain else None
+        return Formula(evaluate, totals, windows, whole)
 
     def _compile(self, node: exp.Expr) -> Evaluator:
         node = trees.bare(node)
         if not has_aggregate(node):
             return self._exact(node)
         if is_aggregate(node):
-            return self._total(self.aggregate(node))
+            return self.aggregates.compile(node)
+        if isinstance(node, exp.Window):
+            return self._window(node)
         if (name := function_name(node)) in BOUND_FUNCTIONS:
             return self._bound(node, is_lower=name == BOUND_FUNCTIONS[0])
         if type(node) in ARITHMETIC:
             left, right = self._compile(node.this), self._compile(node.expression)
             return partial(_arithmetic, type(node), left, right)
+        if isinstance(node, exp.Coalesce | exp.Case | exp.If | exp.Greatest | exp.Least):
+            windows = list(self._windows)  # a NULL within these need not make them NULL
+            evaluate, self._windows[:] = self._choice(node), windows
+            return evaluate
         return self._wrapper(node)
 
     def _wrapper(self, node: exp.Expr) -> Evaluator:
         match node:
             case exp.Neg():
                 return self._compile(trees.integer(0) - node.this)
-            case exp.Coalesce() if has_aggregate(node.this):
-                return self._compile(node.this)  # an estimate is never NULL
             case exp.Nullif():
                 return partial(_unless, self._compile(node.this), self._compile(node.expression))
             case exp.Abs():
                 inner = self._compile(node.this)
-                return lambda frame: abs(_bracket(inner, frame))
+                return lambda frame: abs(bracket(inner(frame), frame))
             case exp.Cast() if is_numeric(node.to):
                 inner, places = self._compile(node.this), decimal_places(node.to)
                 fitted = partial(_within, capacity(node.to), rounded(inner, places))
                 return inner if places is None else fitted
             case exp.Round() if (places := node.args.get("decimals")) is None or places.is_int:
                 return rounded(self._compile(node.this), int(places.to_py()) if places else 0)
+            case exp.Pow() if node.expression.is_number:
+                return partial(_power, float(node.expression.to_py()), self._compile(node.this))
+            case exp.Anonymous(expressions=[argument]) if function_name(node) in _LOGARITHMS:
+                return partial(_through, _LOGARITHMS[node.name.lower()], self._compile(argument))
         if type(node) not in MONOTONE:
             raise unsupported(f"{(function_name(node) or node.key).upper()} of an aggregate")
         return partial(_through, MONOTONE[type(node)], self._compile(node.this))
 
+    def _choice(self, node: exp.Expr) -> Evaluator:
+        if isinstance(node, exp.Greatest | exp.Least):
+            pick = np.maximum if isinstance(node, exp.Greatest) else np.minimum
+            return partial(_extreme, pick, [*map(self._compile, node.iter_expressions())])
+        if isinstance(node, exp.Coalesce):
+            first = self._compile(node.this)
+            if has_aggregate(node.this) and node.expressions == [trees.integer(0)]:
+                return first  # a sum of nothing is estimated as 0 in any case
+            return partial(_unless, first, self._exact(trees.integer(0)))
+        arms = node.args["ifs"] if isinstance(node, exp.Case) else [node]
+        subject = node.this if isinstance(node, exp.Case) else None
+        otherwise = node.args.get("default") or node.args.get("false") or exp.Null()
+        evaluate = self._compile(otherwise)
+        for arm in reversed(arms):
+            test = self._truth(trees.enclosed(subject.copy()).eq(arm.this) if subject else arm.this)
+            evaluate = partial(truths.choose, test, self._compile(arm.args["true"]), evaluate)
+        return evaluate
+
+    def _truth(self, node: exp.Expr) -> Evaluator:
+        node = trees.bare(node)
+        if not has_aggregate(node):
+            return self._exact(truths.as_number(node))
+        match node:
+            case exp.And() | exp.Or():
+                pick = np.minimum if isinstance(node, exp.And) else np.maximum
+                return partial(
+                    truths.connect, pick, self._truth(node.left), self._truth(node.right)
+                )
+            case exp.Not():
+                return partial(truths.negate, self._truth(node.this))
+            case exp.Between() if not node.args.get("symmetric"):
+                return self._truth(
+                    (node.this >= node.args["low"]) & (node.this <= node.args["high"])
+                )
+            case exp.Is(expression=exp.Null()) if not node.args.get("negate"):
+                return partial(truths.is_null, self._compile(node.this))
+        if type(node) not in truths.COMPARISONS:
+            raise unsupported(f"a test of an aggregate with {node.key.upper()}")
+        return partial(truths.compare, type(node), self._compile(node.this - node.expression))
+
     def _exact(self, node: exp.Expr) -> Evaluator:
-        if isinstance(node, exp.Literal) and node.is_number:
-            constant = Estimate.known(float(node.name))
+        if isinstance(node, exp.Null) or (isinstance(node, exp.Literal) and node.is_number):
+            constant = Estimate.known(np.nan if isinstance(node, exp.Null) else float(node.name))
             return lambda frame: constant
         index = position(self.exact_values, node)
         return lambda frame: Estimate.known(frame.exact_values[index])
 
-    def _total(self, ratio: Ratio) -> Evaluator:
-        self._totals |= {index for index in ratio if index is not None}
-        total, count = ratio
-        ends = self.terms[total].range
-        if count is None:
-            return lambda frame: Estimate.total(total, frame.totals[total], ends)
-        return lambda frame: Estimate.mean(total, count, frame.totals, ends)
+    def _rank(self, items: Sequence[exp.Expr]) -> Evaluator:
+        """Numbers that sort as some expressions on the keys do, by the warehouse's rules."""
+        return self._exact(trees.rank(items))
+
+    def _window(self, node: exp.Window) -> Evaluator:
+        if not isinstance(node.this, exp.Anonymous) or node.args.get("alias"):
+            raise unsupported("a window with FILTER or IGNORE NULLS")
+        parts, order = node.args.get("partition_by") or [], node.args.get("order")
+        if any(map(has_aggregate, parts)):
+            raise unsupported("a window that is partitioned by an aggregate")
+        partition = self._rank(parts) if parts else self._exact(trees.integer(0))
+        keys = [self.sort_key(item) for item in (order.expressions if order else ())]
+        windows = list(self._windows)  # a window passes over NULLs
+        window = Window(node, partition, keys, self._compile)
+        self._windows[:] = [*windows, window]
+        return window
 
     def _bound(self, node: exp.Expr, *, is_lower: bool) -> Evaluator:
         if len(node.expressions) != 1 or reads_bounds(node.expressions[0]):
             raise unsupported("a bound of a bound")
-        argument = trees.bare(node.expressions[0])
-        index = position(self.bounded, argument)
+        index = position(self.bounded, trees.bare(node.expressions[0]))
         if is_lower:
             return lambda frame: Estimate.known(frame.bounds[index].low)
         return lambda frame: Estimate.known(frame.bounds[index].high)
@@ -205,45 +212,43 @@ def rounded(inner: Evaluator, places: int | None) -> Evaluator:
     return partial(_through, lambda value: np.rint(value * scale) / scale, inner)
 
 
-def position(items: list[_Item], item: _Item) -> int:
-    """Where an item is in a list, to which it is added if new."""
-    if item not in items:
-        items.append(item)
-    return items.index(item)
-
-
-def _bracket(evaluate: Evaluator, frame: Frame) -> Bracket:
-    value = evaluate(frame)
-    return value if isinstance(value, Bracket) else value.bracket(frame.noise)
-
-
 def _arithmetic(kind: type[exp.Expr], left: Evaluator, right: Evaluator, frame: Frame) -> Value:
     a, b = left(frame), right(frame)
+    is_linear = isinstance(a, Estimate) and isinstance(b, Estimate)
     # A product of two estimates is far from linear when either is near zero.
-    if (
-        isinstance(a, Bracket)
-        or isinstance(b, Bracket)
-        or (kind is exp.Mul and a.gradient and b.gradient)
-    ):
-        a, b = (one if isinstance(one, Bracket) else one.bracket(frame.noise) for one in (a, b))
+    if not is_linear or (kind is exp.Mul and _is_uncertain(a) and _is_uncertain(b)):
+        a, b = bracket(a, frame), bracket(b, frame)
     result: Value = ARITHMETIC[kind](a, b)
     return result
 
 
+def _is_uncertain(value: Value) -> bool:
+    return isinstance(value, Bracket) or bool(value.gradient)
+
+
 def _through(monotone: Callable[[Values], Values], inner: Evaluator, frame: Frame) -> Value:
-    return _bracket(inner, frame).through(monotone)
+    return bracket(inner(frame), frame).through(monotone)
+
+
+def _power(exponent: float, inner: Evaluator, frame: Frame) -> Value:
+    found = bracket(inner(frame), frame)
+    return found.through(lambda x: np.power(x, exponent)).only_where(found.ends.excludes(0.0))
+
+
+def _extreme(pick: np.ufunc, arguments: list[Evaluator], frame: Frame) -> Value:
+    return reduce(partial(Bracket.picked, pick), (bracket(one(frame), frame) for one in arguments))
 
 
 def _within(limits: Interval, inner: Evaluator, frame: Frame) -> Value:
     """A cast, which has an estimate only where it surely does not overflow."""
-    found = _bracket(inner, frame)
+    found = bracket(inner(frame), frame)
     return found.only_where((found.ends.low > limits.low) & (found.ends.high < limits.high))
 
 
 def _unless(inner: Evaluator, excluded: Evaluator, frame: Frame) -> Value:
     """NULLIF, which has an estimate only where it is surely not NULL."""
     value, other = inner(frame), excluded(frame)
-    if isinstance(value, Estimate) and isinstance(other, Estimate):
+    if isinstance(value, Estimate) and isinstance(other, Estimate) and _is_uncertain(value - other):
         return value.given_nonzero(value - other)
-    found = _bracket(inner, frame)
-    return found.only_where((found - _bracket(excluded, frame)).ends.excludes(0.0))
+    found = bracket(value, frame)
+    return found.only_where((found - bracket(other, frame)).ends.excludes(0.0))

@@ -24,8 +24,8 @@ class GroupProof:
         self._listed = _listed(known)
         self._counts: list[Lookup[float]] = []
         try:
-            for conditions in ([], block.conditions) if block.keys else ():
-                query = Candidates(known, conditions).count()
+            for filtered in (False, True) if block.keys else ():
+                query = Candidates(known, filtered=filtered).count()
                 self._counts.append(Lookup(known, query, lambda rows: math.prod(rows[0]), math.inf))
         except Decline:
             if not self._counts and self._listed == math.inf:

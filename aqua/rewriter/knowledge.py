@@ -7,10 +7,12 @@ from copy import copy
 from functools import cache
 
 import numpy as np
+from sqlglot import exp
 
-from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, Range
-from aqua.catalog.profile import extremes, is_unique
-from aqua.rewriter.block import Block, Ref, refs
+from aqua.catalog.links import comparable
+from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, Range, Synopsis
+from aqua.catalog.profile import extremes, most_rows
+from aqua.rewriter.block import Block, Ref, equated, refs
 from aqua.rewriter.decline import Decline
 from aqua.tracker import Tracker
 from aqua.warehouse.base import Field, TableName, Warehouse
@@ -21,44 +23,70 @@ class Knowledge:
     """Taken from the catalog where that is fresh. A small table is simply asked."""
 
     def __init__(
-        self, block: Block, warehouse: Warehouse, tracker: Tracker, *, is_repeatable: bool
+        self,
+        block: Block,
+        warehouse: Warehouse,
+        tracker: Tracker,
+        synopses: list[Synopsis],
+        *,
+        is_repeatable: bool,
     ) -> None:
         self.block = block
+        self.tables = block.every_table
+        self.synopses = synopses  # those on its tables that are fresh
         self.is_repeatable = is_repeatable  # false if the query reads the clock or a variable
         self.warehouse = warehouse
+        self.unit_rows = 1  # the most that one group of Block.per can have
         self._facts = cache(tracker.facts)
         self._rows = cache(self._count)
         self._extremes = cache(self._find_extremes)
         self._bands: dict[str, Sequence[Mapping[str, Range]]] = {}
+        self._optional = {a for inner in block.inner.values() for a in inner.optional}
         if unsteady := [ref for ref in refs(*block.expressions) if self.field(ref).is_unsteady]:
             raise Decline(f"{self.spoken(unsteady)} is generated, and may depend on the time zone")
 
-    def by_band(self, alias: str, bands: Sequence[Mapping[str, Range]]) -> Knowledge:
-        """The same, with a range for each band of one table's rows."""
+    def of(self, block: Block) -> Knowledge:
+        """The same, for another block on these tables."""
         known = copy(self)
-        known._bands = {alias: bands}
+        known.block = block
         return known
 
+    def within(self, alias: str, bands: Sequence[Mapping[str, Range]], unit_rows: int) -> Knowledge:
+        """The same, with what a sample of one table knows: a range for each band of its rows."""
+        known = copy(self)
+        known._bands, known.unit_rows = {alias: bands}, unit_rows
+        return known
+
+    @property
+    def in_subqueries(self) -> list[str]:
+        return [alias for inner in self.block.inner.values() for alias in inner.tables]
+
+    def ties(self, alias: str, tests: Iterable[exp.Expr]) -> list[tuple[Ref, Ref]]:
+        """Pairs of another table's column and one of this table's, which the tests make equal."""
+        pairs = [
+            pair for pair in map(equated, tests) if pair and comparable(*map(self.field, pair))
+        ]
+        both_ways = (*pairs, *(pair[::-1] for pair in pairs))
+        return [(other, own) for other, own in both_ways if own[0] == alias != other[0]]
+
     def facts(self, alias: str) -> Facts | None:
-        return self._facts(self.block.tables[alias])
+        return self._facts(self.tables[alias])
 
     def rows(self, alias: str) -> int:
-        return self._rows(self.block.tables[alias])
+        return self._rows(self.tables[alias])
 
     def is_small(self, alias: str) -> bool:
         return self.rows(alias) <= SMALL_TABLE_ROWS
 
     def fields(self, alias: str) -> list[Field]:
-        return self.warehouse.fields(self.block.tables[alias])
+        return self.warehouse.fields(self.tables[alias])
 
     def field(self, ref: Ref) -> Field:
         return next(field for field in self.fields(ref[0]) if field.name == ref[1])
 
     def spoken(self, columns: Iterable[Ref]) -> str:
         """Columns as a message names them."""
-        return ", ".join(
-            sorted(f"{self.block.tables[alias].name}.{name}" for alias, name in columns)
-        )
+        return ", ".join(sorted(f"{self.tables[alias].name}.{name}" for alias, name in columns))
 
     def range(self, ref: Ref) -> Interval | None:
         alias, name = ref
@@ -70,6 +98,10 @@ class Knowledge:
         return Interval(low, high)
 
     def never_null(self, ref: Ref) -> bool:
+        return ref[0] not in (*self.block.optional, *self._optional) and self.is_filled(ref)
+
+    def is_filled(self, ref: Ref) -> bool:
+        """Whether the table itself has no NULL there."""
         return ref[1] in self._extremes(ref[0])[1]
 
     def is_key(self, alias: str, columns: set[str]) -> bool:
@@ -77,10 +109,11 @@ class Knowledge:
         facts = self.facts(alias)
         if facts and any(columns.issuperset(key) for key in facts.keys):
             return True
-        table = self.block.tables[alias]
-        return (
-            bool(columns) and self.is_small(alias) and is_unique(self.warehouse, table, [*columns])
-        )
+        return bool(columns) and self.is_small(alias) and self.most_rows(alias, columns) <= 1
+
+    def most_rows(self, alias: str, columns: set[str]) -> int:
+        """That fixing these columns can leave. For a small table only."""
+        return most_rows(self.warehouse, self.tables[alias], sorted(columns))
 
     def _count(self, table: TableName) -> int:
         facts = self._facts(table)
@@ -89,6 +122,4 @@ class Knowledge:
     def _find_extremes(self, alias: str) -> tuple[dict[str, Range], list[str]]:
         if facts := self.facts(alias):
             return facts.ranges, facts.never_null
-        return (
-            extremes(self.warehouse, self.block.tables[alias]) if self.is_small(alias) else ({}, [])
-        )
+        return extremes(self.warehouse, self.tables[alias]) if self.is_small(alias) else ({}, [])

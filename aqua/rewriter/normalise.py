@@ -1,4 +1,4 @@
-"""Bringing a query into normal form: names are bound, and derived tables and CTEs dissolved.
+"""Bringing a query into normal form: names are bound, and derived tables, CTEs and views dissolved.
 
     SELECT y, sum(v) FROM (SELECT year(day) AS y, price * n AS v FROM sales) GROUP BY 1
     SELECT year(r0.day), sum(r0.price * r0.n) FROM sales AS r0 GROUP BY year(r0.day)
@@ -9,201 +9,307 @@ query is declined.
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import Block, conjuncts, has_aggregate, is_constant
+from aqua.rewriter import folding, semijoins
+from aqua.rewriter.block import (
+    SUBQUERY,
+    Block,
+    Union,
+    as_ref,
+    conjuncts,
+    has_aggregate,
+    is_aggregate,
+    is_constant,
+    marker,
+    refs,
+)
 from aqua.rewriter.decline import Decline, unsupported
+from aqua.rewriter.functions import is_repeatable, mark_aggregates
+from aqua.rewriter.reading import read
 from aqua.rewriter.scope import Scope
+from aqua.rewriter.sources import cut, from_items, inline_windows, only
+from aqua.statements.model import Query
 from aqua.warehouse.base import Warehouse
 
-_SELECT_PARTS = {"expressions", "with_", "from_", "joins", "where", "group", "having"}
-_SELECT_PARTS |= {"order", "limit", "offset"}
-_SPOKEN = {"sample": "TABLESAMPLE", "pivots": "PIVOT", "laterals": "LATERAL", "windows": "WINDOW"}
+_CLAUSES = {"with_", "order", "limit", "offset"}
+_SELECT_PARTS = {"expressions", "from_", "joins", "where", "group", "having", "qualify", "distinct"}
 _MOST_TABLES = 64
 
 
 @dataclass(frozen=True)
-class _Named:
-    """A CTE, with those that were visible where it was written."""
+class _Place:
+    """What can be named where a query stands."""
 
-    definition: exp.CTE
-    visible: Mapping[str, _Named]
-
-
-def normalise(tree: exp.Expr, warehouse: Warehouse) -> Block:
-    if not has_aggregate(tree):
-        raise Decline("the query has no aggregate to estimate")
-    return _Normaliser(warehouse).block(tree, {})
+    ctes: Mapping[str, tuple[exp.CTE, _Place]] = field(default_factory=dict)
+    outer: Scope | None = None
+    in_view: bool = False
 
 
-def _only(node: exp.Expr, parts: set[str]) -> None:
-    for part, value in node.args.items():
-        if value and part not in parts:
-            raise unsupported(f"a query with {_SPOKEN.get(part, part.rstrip('_').upper())}")
-
-
-class _Normaliser:
-    def __init__(self, warehouse: Warehouse) -> None:
+class Normaliser:
+    def __init__(self, warehouse: Warehouse, *, whole_keys: bool) -> None:
+        """`whole_keys` chooses between the two readings of an aggregate of aggregates."""
+        self.is_repeatable = True  # as far as views go
+        self.met_choice = False
+        self._whole_keys = whole_keys
         self._warehouse = warehouse
         self._numbers = count()
+        self._subqueries: dict[str, Block] = {}
 
-    def block(self, query: exp.Expr, ctes: Mapping[str, _Named]) -> Block:
+    def normalise(self, tree: exp.Expr) -> Block | Union:
+        mark_aggregates(tree := tree.copy(), self._warehouse)
+        return self._query(tree, _Place())
+
+    def _query(self, query: exp.Expr, place: _Place) -> Block | Union:
         if isinstance(query, exp.Subquery):
-            _only(query, {"this", "alias"})
-            return self.block(query.this, ctes)
+            only(query, {"this", "alias", "joins"})
+            return self._query(query.this, place)
+        if isinstance(query, exp.Union) and not query.args.get("distinct"):
+            only(query, _CLAUSES | {"this", "expression"})
+            return self._union(query, self._with(query, place))
         if not isinstance(query, exp.Select):
             raise unsupported(f"a query with {query.key.upper()}")
-        _only(query, _SELECT_PARTS)
-        ctes = self._with(query, ctes)
-        scope = Scope(self._warehouse)
-        inputs, join_conditions = [], []
-        for item, join in _from_items(query):
-            inner, name = self._source(item, ctes)
-            inputs.append(inner)
-            join_conditions += scope.add(name, inner, join)
-
-        block = _merged(inputs)
-        block.names, block.outputs = scope.outputs(query.expressions)
-        if where := query.args.get("where"):
-            join_conditions.append(scope.bind(where.this))
-        filters = [part for condition in join_conditions for part in conjuncts(condition)]
-        order = scope.order(query.args["order"]) if query.args.get("order") else []
-        if block.aggregated:
-            self._over_aggregate(query, block, filters, order)
-        else:
-            block.conditions += filters
-            block.order = order
-            self._group(query, block, scope)
-        _cut(query, block)
+        inline_windows(query := query.copy())
+        only(query, _CLAUSES | _SELECT_PARTS)
+        place = self._with(query, place)
+        items = [(*self._source(item, place), join) for item, join in from_items(query)]
+        inputs = [(inner, name, join) for inner, name, join in items if isinstance(inner, Block)]
+        if isinstance(union := items[0][0], Union) and len(items) == 1:
+            return self._over_union(query, place, union, items[0][1])
+        if len(inputs) < len(items):
+            raise unsupported("a join with a UNION ALL")
+        block = self._select(query, place, inputs)
+        cut(query, block)
         return block
 
-    def _with(self, query: exp.Select, ctes: Mapping[str, _Named]) -> Mapping[str, _Named]:
+    def _select(
+        self,
+        query: exp.Select,
+        place: _Place,
+        inputs: list[tuple[Block, str | None, exp.Join | None]],
+    ) -> Block:
+        first = inputs[0][0]
+        if first.aggregated and len(inputs) == 1 and not _aggregates(query):
+            return self._over_groups(query, place, first, inputs[0][1])
+        if first.aggregated and len(inputs) == 1:
+            self.met_choice = True
+            block = self._over_rows(query, place, [(folding.as_rows(first), *inputs[0][1:])])
+            return block if self._whole_keys else folding.as_windows(block, first)
+        return self._over_rows(query, place, inputs)
+
+    def _over_rows(
+        self,
+        query: exp.Select,
+        place: _Place,
+        inputs: list[tuple[Block, str | None, exp.Join | None]],
+    ) -> Block:
+        scope, block, joined = self._scope(place), Block(subqueries=self._subqueries), {}
+        for inner, name, join in inputs:
+            is_left = join is not None and join.side == "LEFT"
+            if inner.aggregated and not is_left:
+                joined[label := f"q{next(self._numbers)}"] = inner
+                inner = Block(outputs=semijoins.stand_ins(label, inner), names=inner.names)
+            if inner.is_cut or inner.has_windows:
+                raise unsupported("an aggregate over a LIMIT or a window")
+            tests = [part for test in scope.add(name, inner, join) for part in conjuncts(test)]
+            _merge(block, inner, tests, is_left=is_left)
+
+        block.names, block.outputs = scope.outputs(query.expressions)
+        filters = _bound(scope, query, "where")
+        (block.per_conditions if block.per else block.conditions).extend(filters)
+        block.order = scope.order(query.args["order"]) if query.args.get("order") else []
+        self._group(query, block, scope)
+        for label, inner in joined.items():
+            semijoins.dissolve(block, label, inner)
+        if not block.tables:
+            raise unsupported("a join of aggregates")
+        return block
+
+    def _group(self, query: exp.Select, block: Block, scope: Scope) -> None:
+        group = query.args.get("group")
+        block.aggregated = _aggregates(query)
+        if distinct := query.args.get("distinct"):
+            only(distinct, set())
+            if any(map(has_aggregate, block.outputs)) or group:
+                raise unsupported("DISTINCT over aggregates")
+        if group or distinct:
+            sets = scope.grouping_sets(group) if group else [[*map(trees.bare, block.outputs)]]
+            keys = list(dict.fromkeys(key for one in sets for key in one))
+            block.keys = [key for key in keys if len(sets) > 1 or not is_constant(key)]
+            if len(sets) > 1:
+                block.sets = [tuple(sorted({*map(keys.index, one)})) for one in sets]
+            if len({*block.sets}) < len(block.sets) or any(map(is_constant, block.keys)):
+                raise unsupported("a grouping set that is repeated or constant")
+            if keys and not block.keys:  # with no rows there would be no group
+                block.having.append(trees.count() > 0)
+        folding.filter_groups(block, _bound(scope, query, "having"), after_windows=False)
+        folding.filter_groups(block, _bound(scope, query, "qualify"), after_windows=True)
+
+    def _over_groups(
+        self, query: exp.Select, place: _Place, inner: Block, name: str | None
+    ) -> Block:
+        """An outer query that only renames, computes, filters or sorts folds into the inner."""
+        scope, block = self._scope(place), _copy(inner)
+        scope.add(name, inner, None)
+        block.names, block.outputs = scope.outputs(query.expressions)
+        filters, later = _bound(scope, query, "where"), _bound(scope, query, "qualify")
+        order = scope.order(query.args["order"]) if query.args.get("order") else []
+        adds_windows = _has(query, exp.Window)
+        if inner.is_cut and (filters or adds_windows or (order and order != inner.order)):
+            raise unsupported("a filter, sort or window over a LIMIT")
+        if adds_windows and (inner.qualify or (filters and inner.has_windows)):
+            raise unsupported("a window over a filtered window")
+        folding.filter_groups(block, filters, after_windows=inner.has_windows)
+        folding.filter_groups(block, later, after_windows=True)
+        block.order = order or block.order
+        return block
+
+    def _union(self, query: exp.Union, place: _Place) -> Union:
+        union = Union([])
+        for side in (self._query(query.this, place), self._query(query.expression, place)):
+            if isinstance(side, Union) and (side.limit is not None or side.offset):
+                raise unsupported("a LIMIT on part of a UNION ALL")
+            union.branches += side.branches if isinstance(side, Union) else [side]
+        return self._sorted(query, place, union)
+
+    def _over_union(
+        self, query: exp.Select, place: _Place, inner: Union, name: str | None
+    ) -> Union:
+        """An outer query applies to each branch, and then sorts and cuts them together."""
+        if _aggregates(query) or _has(query, exp.Window) or inner.limit is not None or inner.offset:
+            raise unsupported("an aggregate, a window or a second LIMIT over a UNION ALL")
+        tested = [*query.expressions, query.args.get("where") or exp.Null()]
+        # The union gives a column one type, which a branch's own expression need not have.
+        if not all(isinstance(one.unalias(), exp.Column | exp.Star | exp.Null) for one in tested):
+            raise unsupported("a computation or filter over a UNION ALL")
+        plain = query.copy()
+        plain.set("order", None)
+        names = inner.branches[0].names
+        branches = [
+            self._select(plain, place, [(replace(one, names=names), name, None)])
+            for one in inner.branches
+        ]
+        is_same = branches[0].outputs == inner.branches[0].outputs
+        if inner.order and not is_same and not query.args.get("order"):
+            raise unsupported("a query over a sorted UNION ALL")
+        return self._sorted(query, place, Union(branches, inner.order))
+
+    def _sorted(self, query: exp.Expr, place: _Place, union: Union) -> Union:
+        if order := query.args.get("order"):
+            scope, names = self._scope(place), union.branches[0].names
+            columns: list[exp.Expr] = [trees.column(str(i), "union") for i in range(len(names))]
+            scope.add(None, Block(outputs=columns, names=names), None)
+            scope.outputs([exp.Star()])
+            union.order = scope.order(order)
+            if not all(item.this in columns for item in union.order):
+                raise unsupported("a UNION ALL that is sorted by an expression")
+        cut(query, union)
+        return union
+
+    def _scope(self, place: _Place) -> Scope:
+        return Scope(self._warehouse, place.outer, partial(self._subquery, place))
+
+    def _subquery(self, place: _Place, query: exp.Expr, outer: Scope) -> exp.Expr:
+        inner = self._query(query, replace(place, outer=outer))
+        if isinstance(inner, Union):
+            raise unsupported("a UNION ALL in a subquery")
+        self._subqueries[name := f"q{next(self._numbers)}"] = inner
+        outside = {ref for ref in refs(*inner.expressions) if ref[0] not in inner.tables}
+        return marker(SUBQUERY, name, outside)
+
+    def _with(self, query: exp.Expr, place: _Place) -> _Place:
         if clause := query.args.get("with_"):
-            _only(clause, {"expressions"})
+            only(clause, {"expressions"})
             for cte in clause.expressions:
                 name = self._warehouse.normalise(cte.args["alias"].this)
-                ctes = ChainMap({name: _Named(cte, ctes)}, dict(ctes))
-        return ctes
+                place = replace(place, ctes={**place.ctes, name: (cte, place)})
+        return place
 
-    def _source(self, item: exp.Expr, ctes: Mapping[str, _Named]) -> tuple[Block, str | None]:
-        """An item of FROM as a block, and the name it goes by."""
+    def _source(self, item: exp.Expr, place: _Place) -> tuple[Block | Union, str | None]:
+        """An item of FROM in normal form, and the name it goes by."""
         alias = item.args.get("alias")
         label = alias.this if alias else None
         if isinstance(item, exp.Subquery):
-            block = self.block(item, ctes)
+            found = self._query(item, place)
         elif isinstance(item, exp.Table) and isinstance(item.this, exp.Identifier):
-            _only(item, {"this", "db", "catalog", "alias", "joins"})
+            only(item, {"this", "db", "catalog", "alias", "joins"})
             label = label or item.this
-            named = None if item.db else ctes.get(self._warehouse.normalise(item.this))
+            named = None if item.db else place.ctes.get(self._warehouse.normalise(item.this))
             if named:
-                block = self.block(named.definition.this, named.visible)
-                self._rename(block, named.definition.args["alias"])
+                found = self._query(named[0].this, named[1])
+                self._rename(found, named[0].args["alias"].columns)
             else:
-                block = self._table(item)
+                found = self._relation(item, place)
         else:
             raise unsupported("a query that reads from a function or a list of values")
-        self._rename(block, alias)
-        return block, label and self._warehouse.normalise(label)
+        self._rename(found, alias.columns if alias else [])
+        return found, label and self._warehouse.normalise(label)
 
-    def _rename(self, block: Block, alias: exp.TableAlias | None) -> None:
-        names = [self._warehouse.normalise(name) for name in alias.columns] if alias else []
-        block.names[: len(names)] = names[: len(block.names)]
+    def _rename(self, found: Block | Union, columns: list[exp.Identifier]) -> None:
+        block = found.branches[0] if isinstance(found, Union) else found
+        names = [self._warehouse.normalise(name) for name in columns]
+        block.names = [*names, *block.names[len(names) :]][: len(block.names)]
 
-    def _table(self, item: exp.Table) -> Block:
-        table = self._warehouse.resolve(item)
-        if table is None:
-            raise Decline(f"{item.name} is a view, or is not stored in this warehouse")
-        number = next(self._numbers)
+    def _relation(self, item: exp.Table, place: _Place) -> Block | Union:
+        warehouse, number = self._warehouse, next(self._numbers)
         if number >= _MOST_TABLES:
-            raise unsupported(f"a join of more than {_MOST_TABLES} tables")
-        names = [field.name for field in self._warehouse.fields(table)]
-        outputs: list[exp.Expr] = [trees.column(name, f"r{number}") for name in names]
-        return Block({f"r{number}": table}, outputs=outputs, names=list(names))
-
-    def _group(self, query: exp.Select, block: Block, scope: Scope) -> None:
-        group, having = query.args.get("group"), query.args.get("having")
-        block.aggregated = bool(group or having) or any(map(has_aggregate, block.expressions))
-        if group:
-            _only(group, {"expressions", "all"})
-            block.keys = [key for key in scope.keys(group) if not is_constant(key)]
-        if having:
-            _filter_groups(block, list(conjuncts(scope.bind(having.this, cautious=True))))
-
-    def _over_aggregate(
-        self, query: exp.Select, block: Block, filters: list[exp.Expr], order: list[exp.Ordered]
-    ) -> None:
-        """An outer query that only renames, computes, filters or sorts folds into the inner."""
-        parts = [*query.expressions, query.args.get("order") or exp.Null()]
-        if query.args.get("group") or query.args.get("having") or any(map(has_aggregate, parts)):
-            raise unsupported("an aggregate of aggregates")
-        if block.is_cut and (filters or (order and order != block.order)):
-            raise unsupported("a filter or sort over a LIMIT")
-        _filter_groups(block, filters)
-        block.order = order or block.order
+            raise unsupported(f"a query on more than {_MOST_TABLES} tables")
+        if table := warehouse.resolve(item, in_view=place.in_view):
+            names = [field.name for field in warehouse.fields(table)]
+            outputs: list[exp.Expr] = [trees.column(name, f"r{number}") for name in names]
+            return Block({f"r{number}": table}, outputs=outputs, names=list(names))
+        if (definition := warehouse.view(item, in_view=place.in_view)) is None:
+            raise Decline(f"{item.name} is not a stored table or view of this warehouse")
+        tokens = warehouse.dialect.tokenize(definition)
+        self.is_repeatable &= is_repeatable(tokens, warehouse)
+        view = read(Query(definition, tokens), warehouse.dialect)
+        if not isinstance(view, exp.Create):
+            raise Decline(f"Aqua cannot parse the view {item.name}")
+        mark_aggregates(view, warehouse)
+        found = self._query(view.expression, _Place(in_view=True))
+        self._rename(found, view.this.expressions)
+        return found
 
 
-def _from_items(query: exp.Select) -> Iterator[tuple[exp.Expr, exp.Join | None]]:
-    if not query.args.get("from_"):
-        raise Decline("the query reads no table")
-    first = query.args["from_"].this
-    yield first, None
-    for join in (*(first.args.get("joins") or ()), *(query.args.get("joins") or ())):
-        style = " ".join(filter(None, [join.method, join.side, join.kind]))
-        if style not in ("", "INNER", "CROSS"):
-            raise unsupported(f"a query with {style} JOIN")
-        _only(join, {"this", "on", "using", "kind"})
-        if join.this.args.get("joins"):
-            raise unsupported("a nested join")
-        yield join.this, join
+def _has(query: exp.Select, *kinds: type[exp.Expr]) -> bool:
+    """Whether the query itself, apart from its subqueries, has such a node."""
+    return any(node.parent_select is query for node in query.find_all(*kinds))
 
 
-def _merged(inputs: list[Block]) -> Block:
-    if len(inputs) == 1 and inputs[0].aggregated:
-        return replace(inputs[0])
-    block = Block()
-    for inner in inputs:
-        if inner.aggregated:
-            raise unsupported("a join with an aggregate")
-        if inner.is_cut:
-            raise unsupported("an aggregate over a LIMIT")
-        block.tables |= inner.tables
-        block.conditions += inner.conditions
-    return block
+def _aggregates(query: exp.Select) -> bool:
+    clauses = (query.args.get(part) for part in ("group", "having", "distinct"))
+    return any(clauses) or any(is_aggregate(n) and n.parent_select is query for n in query.walk())
 
 
-def _filter_groups(block: Block, conditions: list[exp.Expr]) -> None:
-    """A condition on the keys alone can be tested on the rows instead."""
-    for condition in conditions:
-        on_keys = bool(block.keys) and not has_aggregate(condition)
-        (block.conditions if on_keys else block.having).append(condition)
+def _bound(scope: Scope, query: exp.Select, part: str) -> list[exp.Expr]:
+    clause = query.args.get(part)
+    return list(conjuncts(scope.bind(clause.this, cautious=part != "where"))) if clause else []
 
 
-def _cut(query: exp.Select, block: Block) -> None:
-    limit, offset = (_row_count(query.args.get(part)) for part in ("limit", "offset"))
-    if offset:
-        block.offset += offset
-        block.limit = block.limit and max(block.limit - offset, 0)
-    if limit is not None:
-        block.limit = limit if block.limit is None else min(block.limit, limit)
+def _copy(block: Block) -> Block:
+    return replace(deepcopy(replace(block, subqueries={})), subqueries=block.subqueries)
 
 
-def _row_count(clause: exp.Expr | None) -> int | None:
-    if clause is None:
-        return None
-    options = clause.args.get("limit_options")
-    value = clause.args.get("count") if isinstance(clause, exp.Fetch) else clause.expression
-    unusual = options and (options.args.get("percent") or options.args.get("with_ties"))
-    if (
-        unusual
-        or clause.args.get("offset")
-        or not isinstance(value, exp.Literal)
-        or not value.is_int
-    ):
-        raise unsupported("a LIMIT or OFFSET that is not a plain number")
-    return int(value.name)
+def _merge(block: Block, inner: Block, tests: list[exp.Expr], *, is_left: bool) -> None:
+    """Bring in an item of FROM, which the tests join."""
+    if is_left:
+        is_plain = (
+            len(inner.tables) == 1 and not inner.aggregated and all(map(as_ref, inner.outputs))
+        )
+        if not is_plain:
+            raise unsupported("a LEFT JOIN to anything but one table's columns")
+        block.optional[next(iter(inner.tables))] = [*tests, *inner.conditions]
+    else:
+        block.optional |= inner.optional
+        block.conditions += [*inner.conditions, *tests]
+        block.per += inner.per
+        block.per_values += inner.per_values
+        block.per_conditions += inner.per_conditions
+    block.tables |= inner.tables

@@ -11,7 +11,7 @@ import numpy as np
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import as_ref, function_name
+from aqua.rewriter.block import PER, as_ref, function_name
 from aqua.rewriter.knowledge import Knowledge
 from aqua.warehouse.base import Family
 from synopses.intervals import UNBOUNDED, ZERO, Interval, Values
@@ -111,6 +111,14 @@ def _range(node: exp.Expr, known: Knowledge) -> Interval:
     if type(node) in MONOTONE:
         return of(node.this).through(MONOTONE[type(node)])
     match node:
+        case exp.Anonymous() if node.name == PER:
+            return of(known.block.per_values[int(node.expressions[0].name)])
+        case exp.Count() | exp.CountIf():
+            return Interval(0.0, float(known.unit_rows))
+        case exp.Sum():
+            return of(node.this).hull(ZERO).scaled(known.unit_rows)
+        case exp.Avg() | exp.Min() | exp.Max() | exp.Filter() if not node.expressions:
+            return of(node.this)
         case exp.Column():
             return _column(node, known)
         case exp.Literal(is_string=False):
@@ -125,7 +133,7 @@ def _range(node: exp.Expr, known: Knowledge) -> Interval:
             return any_of(_branches(node))
         case exp.Coalesce() | exp.Greatest() | exp.Least():
             return _choice(node, [of(part) for part in node.iter_expressions()], known)
-        case exp.Predicate() | exp.Connector() | exp.Not() | exp.Boolean():
+        case exp.Exists() | exp.Predicate() | exp.Connector() | exp.Not() | exp.Boolean():
             return _TRUTH
         case exp.Cast() if node.to.is_type(exp.DType.BOOLEAN):
             return _TRUTH

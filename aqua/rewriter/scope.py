@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from itertools import chain, combinations, islice, product
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import Block, has_aggregate, is_aggregate, is_constant
+from aqua.rewriter.block import SUBQUERY, Block, has_aggregate, is_aggregate, is_constant, marked
 from aqua.rewriter.decline import Decline, unsupported
 from aqua.warehouse.base import Warehouse
 
 # Substituting one alias into another, level upon level, can double an expression each time.
 _MOST_NODES = 100_000
+_MOST_SETS = 64
 
 _OPAQUE = {
-    exp.Query: "a subquery in an expression",
-    exp.Window: "a window function",
     exp.Lambda: "a lambda",
     exp.Comprehension: "a list comprehension",
     exp.Columns: "COLUMNS(...)",
@@ -25,9 +26,6 @@ _OPAQUE = {
     exp.PositionalColumn: "a column named by position",
     exp.Explode: "UNNEST",
     exp.Unnest: "UNNEST",
-    exp.Rollup: "ROLLUP",
-    exp.Cube: "CUBE",
-    exp.GroupingSets: "GROUPING SETS",
 }
 _OPAQUE_KINDS = tuple(_OPAQUE)
 
@@ -40,7 +38,14 @@ class _Entry(NamedTuple):
 
 
 class Scope:
-    def __init__(self, warehouse: Warehouse) -> None:
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        outer: Scope | None,
+        subquery: Callable[[exp.Expr, Scope], exp.Expr],
+    ) -> None:
+        """`outer` is the scope that a subquery stands in, and `subquery` binds one in this."""
+        self._outer, self._subquery = outer, subquery
         self._name = warehouse.normalise
         self._entries: list[_Entry] = []
         self._outputs: list[_Entry] = []
@@ -57,7 +62,7 @@ class Scope:
         for name, partner in zip(using, left, strict=True):
             if partner is None or name not in right:
                 raise _unknown(name)
-            conditions.append(partner.eq(right[name]))
+            conditions.append(trees.enclosed(partner.copy()).eq(trees.enclosed(right[name].copy())))
         if join and join.args.get("on"):
             conditions.append(self.bind(join.args["on"]))
         return conditions
@@ -73,33 +78,48 @@ class Scope:
                 self._outputs.append(_Entry(None, label and self._name(label), value))
         return [out.name for out in self._outputs], [out.value for out in self._outputs]
 
-    def keys(self, group: exp.Group) -> list[exp.Expr]:
+    def grouping_sets(self, group: exp.Group) -> list[list[exp.Expr]]:
+        """A plain GROUP BY has one."""
         if group.args.get("all"):
-            return [out.value for out in self._outputs if not has_aggregate(out.value)]
-        items = [
-            part
-            for item in group.expressions
-            for part in (item.expressions if isinstance(item, exp.Tuple) else [item])
-        ]
-        return [self._by_position(item) or self.bind(item) for item in items]
+            return [[out.value for out in self._outputs if not has_aggregate(out.value)]]
+        choices = [self._sets(item) for item in group.iter_expressions()]
+        if math.prod(map(len, choices)) > _MOST_SETS:
+            raise unsupported(f"a query with over {_MOST_SETS} grouping sets")
+        return [[*chain(*chosen)] for chosen in product(*choices)]
+
+    def _sets(self, item: exp.Expr) -> list[list[exp.Expr]]:
+        if not isinstance(item, exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets):
+            return [[trees.bare(self._by_position(item) or self.bind(item))]]
+        parts = [one for part in item.expressions for one in self._sets(part)]
+        if isinstance(item, exp.GroupingSets):
+            return parts
+        if isinstance(item, exp.Tuple):
+            return [[*chain(*parts)]]
+        sizes = range(len(parts), -1, -1)
+        if isinstance(item, exp.Rollup):
+            return [[*chain(*parts[:size])] for size in sizes]
+        subsets = chain.from_iterable(combinations(parts, size) for size in sizes)
+        return [[*chain(*subset)] for subset in islice(subsets, _MOST_SETS + 1)]
 
     def order(self, clause: exp.Order) -> list[exp.Ordered]:
         found = []
         for item in clause.expressions:
             for value in self._sort_keys(trees.bare(item.this)):
-                if not is_constant(value):
+                if not is_constant(value) or marked(SUBQUERY, value):
                     found.append(exp.Ordered(**item.args | {"this": value.copy()}))
         return found
 
     def bind(self, tree: exp.Expr, *, cautious: bool = False) -> exp.Expr:
         """Replace each name. A column comes before an alias; if `cautious`, a clash declines."""
-        for node in tree.walk():
+        for node in tree.walk(prune=lambda node: isinstance(node, exp.Query)):
             if isinstance(node, _OPAQUE_KINDS):
                 raise unsupported(next(_OPAQUE[kind] for kind in _OPAQUE if isinstance(node, kind)))
             if isinstance(node, exp.Star) and not isinstance(node.parent, exp.Count):
                 raise unsupported("* in an expression")
 
         def substitute(node: exp.Expr) -> exp.Expr | None:
+            if isinstance(node, exp.Query):
+                return self._subquery(node, self)
             if not isinstance(node, exp.Column):
                 return None
             value = self._column(node, cautious=cautious and not _within_aggregate(node))
@@ -120,9 +140,17 @@ class Scope:
         alias = None if source or (column and not cautious) else self._alias(name)
         if column and alias and column != alias:
             raise Decline(f"{name} is both a column and an alias")
-        if (value := column or alias) is None:
+        correlated = None if column else self._from_outside(name, source)
+        if correlated and (alias or has_aggregate(correlated)):
+            raise unsupported(f"a subquery that reads {name} from outside")
+        if (value := column or alias or correlated) is None:
             raise _unknown(node.sql())
         return value
+
+    def _from_outside(self, name: str, source: str | None) -> exp.Expr | None:
+        if self._outer is None or (source and any(e.source == source for e in self._entries)):
+            return None
+        return self._outer._lookup(name, source) or self._outer._from_outside(name, source)
 
     def _lookup(self, name: str, source: str | None) -> exp.Expr | None:
         return _single(

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import refs
+from aqua.rewriter.block import SUBQUERY, marked, refs
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants, Text
 from aqua.warehouse.base import Warehouse
@@ -29,7 +29,11 @@ def sieves(known: Knowledge, aliases: Iterable[str]) -> list[Sieve]:
     """One for each of these tables that is large, and has filters of its own."""
     found = []
     for alias in aliases:
-        own = [test for test in known.block.conditions if {ref[0] for ref in refs(test)} == {alias}]
+        own = [
+            test
+            for test in known.block.conditions
+            if {ref[0] for ref in refs(test)} == {alias} and not marked(SUBQUERY, test)
+        ]
         if own and not known.is_small(alias):
             found.append(Sieve(known, alias, own))
     return found

@@ -49,11 +49,15 @@ def constant_kind(node: exp.Expr) -> type | None:
 
 
 class Constants:
-    """One statement's literals and parameters, named "#position" and "$name", and its shape."""
+    """One statement's literals and parameters, named "#position" and "$name", and its shape.
+
+    A subquery that has been answered beforehand is a constant too, named "@name".
+    """
 
     def __init__(self, query: Query, parameters: Parameters, dialect: Dialect) -> None:
         self.query = query
         self.parameters = parameters
+        self.answered: dict[str, str] = {}  # as SQL
         self._dialect = dialect
         self._literals: dict[str, Token] = {}
         shape: list[Hashable] = []
@@ -73,16 +77,20 @@ class Constants:
     def identity(self, names: tuple[str, ...]) -> Hashable:
         """Equal when the named constants are."""
         return names, tuple(
-            self._literals[name].text if name[0] == "#" else repr(self._values[name])
+            self._literals[name].text
+            if name[0] == "#"
+            else self.answered.get(name) or repr(self._values[name])
             for name in names
         )
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*self._literals, *self._values)
+        return (*self._literals, *self._values, *self.answered)
 
     def fill(self, name: str, parameters: dict[str, Any]) -> str:
         """The SQL for a slot. A parameter stays a parameter, and is added to those given."""
+        if name[0] == "@":
+            return self.answered[name]
         if name[0] == "$":
             key = f"p{name[1:]}"
             parameters[key] = self._values[name]
@@ -108,9 +116,11 @@ class Constants:
                 if _filter_above(node):
                     slots.add(name)
                     node.replace(slot(name, kind=type(self._values[name])))
+                elif isinstance(node.parent, exp.Group | exp.Ordered):
+                    raise unsupported("a parameter as a grouping or sorting key")
                 else:
                     fixed.add(name)
-                    node.replace(_as_literal(node, self._values[name]))
+                    node.replace(as_literal(self._values[name]))
                 continue
             name = by_start.get(node.meta.get("start", -1), "")
             if name and _is_plain(node) and node.name == self._literals[name].text:
@@ -129,7 +139,7 @@ class Text:
 
     def __init__(self, sql: str) -> None:
         self._pieces = sql.split(_MARK)
-        self.constants = tuple(name for name in self._pieces[1::2] if name[0] in "#$")
+        self.constants = tuple(name for name in self._pieces[1::2] if name[0] in "#$@")
 
     def render(self, constants: Constants, own: Mapping[str, exp.Expr] | None = None) -> Rendered:
         """`own` has the values for slots that a plan made itself."""
@@ -168,13 +178,11 @@ def _is_plain(literal: exp.Expr) -> bool:
     return node is top and isinstance(top, (exp.Where, *_TRANSPARENT))
 
 
-def _as_literal(placeholder: exp.Expr, value: Any) -> exp.Expr:
-    if isinstance(placeholder.parent, exp.Group | exp.Ordered):
-        raise unsupported("a parameter as a grouping or sorting key")
+def as_literal(value: Any) -> exp.Expr:
     if isinstance(value, float | Decimal) and not abs(float(value)) < float("inf"):
         raise unsupported("a parameter that is not finite")
     if isinstance(value, float):
-        return trees.enclosed(-trees.real(-value) if value < 0 else trees.real(value))
+        return trees.enclosed(trees.real(value))
     if isinstance(value, Decimal):
         text = f"{value:f}"
         sizes = len(text.lstrip("-").replace(".", "")), len(text.partition(".")[2])

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 from sqlglot import Dialect, ErrorLevel, exp
+from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
@@ -66,6 +67,12 @@ class Field(NamedTuple):
     def is_float(self) -> bool:
         return self.family is Family.FRACTION and "(" not in self.type
 
+    @property
+    def hashed_as(self) -> str:
+        """The type in which it is hashed, so that integers of different widths agree."""
+        fits = self.family is Family.INTEGER and not self.type.endswith(("HUGEINT", "UBIGINT"))
+        return "BIGINT" if fits else self.type
+
 
 class Link(NamedTuple):
     """A many-to-one join: `columns` of some table equal the unique `key` of `target`."""
@@ -100,6 +107,7 @@ class Costs:
     value: float  # to read one value
     aggregate: float  # to add one value to an aggregate
     lookup: float  # to find one row's group, or its partner in a join
+    sort: float  # to give one value its place in a quantile
 
 
 class Warehouse(ABC):
@@ -187,11 +195,19 @@ class Warehouse(ABC):
 
     @abstractmethod
     def tables(self) -> list[TableName]:
-        """The tables of the database, Aqua's own included."""
+        """The tables of the database, Aqua's own included, and its views that only read files."""
 
     @abstractmethod
-    def resolve(self, table: exp.Table) -> TableName | None:
-        """The one of `tables` that a name in a query means, if any."""
+    def resolve(self, table: exp.Table, *, in_view: bool = False) -> TableName | None:
+        """The one of `tables` that a name in a query, or in a view's definition, surely means."""
+
+    @abstractmethod
+    def view(self, table: exp.Table, *, in_view: bool = False) -> str | None:
+        """The CREATE VIEW statement for a name that surely means a view, and none of `tables`."""
+
+    @abstractmethod
+    def names_a_view(self, tokens: Iterable[Token]) -> bool:
+        """Whether any of these words is the name of a view."""
 
     @abstractmethod
     def fields(self, table: TableName) -> list[Field]: ...
@@ -231,6 +247,10 @@ class Warehouse(ABC):
         """A few thousand of a table's `rows`, from all over it, in far less time than a scan."""
 
     @abstractmethod
+    def row_id(self, alias: str) -> exp.Expr:
+        """A value that differs for each row of a stored table, within one query."""
+
+    @abstractmethod
     def scratch(self, query: exp.Query) -> exp.Table:
         """Keep a query's rows until this connection closes."""
 
@@ -260,6 +280,10 @@ class Warehouse(ABC):
     @abstractmethod
     def epoch(self) -> Hashable:
         """Differs from its last value if anything may have been committed since. Very cheap."""
+
+    @abstractmethod
+    def file_state(self, table: TableName) -> Hashable:
+        """As `epoch`, for the files that a view reads. None for a table."""
 
     @abstractmethod
     def version(self, table: TableName) -> Version:

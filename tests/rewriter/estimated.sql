@@ -101,3 +101,103 @@ SELECT c AS name, n / 2 FROM (SELECT channel, count(*) FROM sales GROUP BY 1) t(
 /* a tool's comment */ select "S"."Channel", SUM("S".AMOUNT) from "shop"."main"."Sales" "S" group by 1;
 
 SELECT /* sqlglot.anonymous */ sum(amount /* sqlglot.anonymous */) /* sqlglot.anonymous */ FROM sales
+
+SELECT median(amount), quantile_cont(amount, 0.9), quantile_disc(sale_id, 0.25) FROM sales
+
+SELECT channel, percentile_cont(0.75) WITHIN GROUP (ORDER BY amount), median(amount) FILTER (paid)
+FROM sales GROUP BY 1
+
+SELECT paid, stddev(amount), var_pop(amount), variance(discount), stddev_pop(balance)
+FROM sales GROUP BY 1
+
+SELECT stddev(sale_id + 1000000000000) FROM sales
+
+SELECT corr(amount * quantity, amount), covar_samp(amount * quantity, quantity),
+       regr_slope(amount + discount, amount) FROM sales
+
+SELECT CASE WHEN sum(quantity) = 0 THEN NULL ELSE sum(amount) / sum(quantity) END,
+       greatest(count(*), 5), pow(avg(amount), 2), log10(sum(amount)) FROM sales
+
+SELECT count(*), count(store), count(stores.store_id) FROM sales LEFT JOIN stores USING (store_id)
+
+SELECT region, sum(amount)
+FROM sales LEFT JOIN stores USING (store_id) LEFT JOIN regions USING (region_id) GROUP BY 1
+
+SELECT segment, sum(amount) FROM sales LEFT JOIN customers USING (customer_id) GROUP BY 1
+
+SELECT count(*) FROM sales LEFT JOIN stores USING (store_id) WHERE stores.store_id IS NULL
+
+SELECT count(*), count(area) FROM sales LEFT JOIN stores t ON t.store_id = sales.store_id AND area > 55
+
+SELECT count(*), count(area) FROM sales LEFT JOIN (FROM stores WHERE area > 55) USING (store_id)
+
+SELECT count(*) FROM sales s LEFT JOIN stores t USING (store_id) WHERE s.store_id = t.store_id
+
+-- A join that fans out.
+SELECT count(*), sum(area), avg(amount) FROM sales JOIN stores ON stores.region_id = sales.quantity
+
+SELECT channel, count(*) FROM sales LEFT JOIN stores ON stores.region_id = sales.quantity GROUP BY 1
+
+SELECT count(*) FROM sales WHERE amount > (SELECT avg(amount) FROM sales)
+
+SELECT sum(amount) / (SELECT max(area) FROM stores) FROM sales
+
+SELECT store_id, count(*) FROM sales WHERE store_id IN (SELECT store_id FROM stores WHERE area > 58)
+GROUP BY 1
+
+SELECT count(*) FROM sales s WHERE NOT EXISTS (FROM stores WHERE store_id = s.store_id)
+
+SELECT channel, sum(amount) FROM sales GROUP BY 1 HAVING count(1) > 0
+
+SELECT quantity, avg(amount) FROM sales GROUP BY 1 HAVING sum(quantity) > 300000 AND NOT quantity = 9
+
+SELECT quantity FROM sales GROUP BY 1 HAVING sum(quantity) BETWEEN 100000 AND 170000
+
+SELECT sum(amount) FROM sales HAVING count(*) > 0
+
+SELECT quantity, sum(amount * quantity) AS s FROM sales GROUP BY 1 ORDER BY s DESC LIMIT 3
+
+SELECT quantity, paid, count(*) FROM sales GROUP BY 1, 2 ORDER BY paid, sum(quantity) LIMIT 3 OFFSET 1
+
+SELECT paid, channel, count(*), grouping(channel) FROM sales GROUP BY ROLLUP (paid, channel)
+
+SELECT coalesce(channel, 'all'), kind, sum(amount) FROM sales GROUP BY CUBE (channel, kind)
+
+SELECT paid, channel, avg(amount) FROM sales GROUP BY GROUPING SETS ((paid), (channel), ()) ORDER BY 1, 2
+
+SELECT channel, 100.0 * sum(amount) / sum(sum(amount)) OVER () FROM sales GROUP BY 1
+
+SELECT paid, year(day), sum(count(*)) OVER w, avg(avg(amount)) OVER (PARTITION BY paid)
+FROM sales GROUP BY 1, 2 WINDOW w AS (PARTITION BY paid ORDER BY year(day))
+
+SELECT quantity, sum(quantity) / lag(sum(quantity)) OVER (ORDER BY quantity),
+       avg(count(*)) OVER (ORDER BY quantity DESC ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING),
+       first_value(count(*)) OVER (ORDER BY quantity), count(*) OVER ()
+FROM sales GROUP BY 1
+
+SELECT * FROM (
+    SELECT quantity, sum(quantity) AS s, row_number() OVER (ORDER BY s DESC) AS place
+    FROM sales WHERE quantity IN (1, 2, 4, 8) GROUP BY 1
+) WHERE place <= 2
+
+SELECT avg(total), count(*) FROM (SELECT day, sum(amount) AS total FROM sales GROUP BY day)
+
+SELECT paid, sum(n) FROM (SELECT paid, channel, count(*) AS n FROM sales GROUP BY ALL) GROUP BY 1
+
+SELECT 'paid' AS what, count(*) AS n FROM sales WHERE paid
+UNION ALL SELECT channel, sum(amount) FROM sales GROUP BY 1
+UNION ALL SELECT 'stores', count(*) FROM stores
+ORDER BY what NULLS FIRST LIMIT 5
+
+SELECT n FROM (SELECT count(*) AS n FROM sales WHERE paid UNION ALL SELECT sum(quantity) FROM sales)
+
+SELECT year(day), quantity, sum(amount) FROM sales
+JOIN (SELECT quantity AS q, sum(quantity) AS m FROM sales GROUP BY 1 ORDER BY m DESC LIMIT 2) ON quantity = q
+GROUP BY 1, 2
+
+WITH everything AS (SELECT sum(amount) AS total FROM sales)
+SELECT paid, sum(amount / 2) FROM sales, everything WHERE amount < total GROUP BY 1
+
+SELECT region, sum(total) FROM located GROUP BY 1
+
+SELECT * FROM by_channel WHERE channel <> 'web'

@@ -1,14 +1,11 @@
--- no COUNT, SUM or AVG
+-- no aggregate
 SELECT max(amount), min(amount) FROM sales
 
--- no COUNT, SUM or AVG
+-- no aggregate
 SELECT channel FROM sales GROUP BY 1
 
--- function max
+-- MAX
 SELECT max(amount), sum(amount) FROM sales
-
--- function median
-SELECT median(amount), count(*) FROM sales
 
 -- COUNT with DISTINCT
 SELECT count(DISTINCT customer_id) FROM sales
@@ -46,38 +43,8 @@ SELECT customer_id, count(*) FROM sales GROUP BY 1
 -- not stored
 SELECT count(*) FROM sales WHERE note < '8'
 
--- one row at most
-SELECT count(*) FROM sales JOIN stores ON stores.region_id = sales.quantity
-
--- LEFT JOIN
-SELECT count(*) FROM sales LEFT JOIN stores USING (store_id)
-
--- LIMIT
-SELECT channel, count(*) FROM sales GROUP BY 1 ORDER BY 2 DESC LIMIT 2
-
 -- over a LIMIT
 SELECT count(*) FROM (FROM sales LIMIT 10)
-
--- DISTINCT
-SELECT count(*) FROM (SELECT DISTINCT channel FROM sales)
-
--- aggregate of aggregates
-SELECT avg(n) FROM (SELECT count(*) AS n FROM sales GROUP BY customer_id)
-
--- HAVING
-SELECT channel, count(*) FROM sales GROUP BY 1 HAVING count(*) > 150000
-
--- subquery
-SELECT count(*) FROM sales WHERE amount > (SELECT avg(amount) FROM sales)
-
--- window
-SELECT channel, sum(sum(amount)) OVER () FROM sales GROUP BY 1
-
--- ROLLUP
-SELECT paid, count(*) FROM sales GROUP BY ROLLUP (paid)
-
--- UNION
-SELECT count(*) FROM sales UNION ALL SELECT count(*) FROM stores
 
 -- volatile
 SELECT count(*) FROM sales WHERE random() < 2
@@ -99,3 +66,30 @@ SELECT count(*) FROM sales WHERE rowid < 300000
 
 -- no synopsis
 WITH sales AS (FROM stores) SELECT count(*) FROM sales
+
+-- least or greatest
+SELECT quantile_cont(amount, 1) FROM sales
+
+-- type
+SELECT median(day) FROM sales
+
+-- RIGHT JOIN
+SELECT count(*) FROM sales RIGHT JOIN stores USING (store_id)
+
+-- UNION
+SELECT count(*) FROM sales UNION SELECT count(*) FROM stores
+
+-- too small
+SELECT channel, rank() OVER (ORDER BY count(*)) FROM sales GROUP BY 1
+
+-- all rows of each
+SELECT max(n) FROM (SELECT count(*) AS n FROM sales GROUP BY channel)
+
+-- not a number
+SELECT day - lag(day) OVER (ORDER BY day), count(*) FROM sales GROUP BY day
+
+-- too small
+SELECT sum(quantity)::SMALLINT FROM sales WHERE sale_id < 9
+
+-- too few rows
+SELECT sale_id, sum(amount) FROM sales GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3

@@ -21,14 +21,11 @@ def simulate(y, confidence):
         confidence,
     )
     ends = Interval(y.min(), y.max())
-    count, total = (
-        Estimate.total(0, weight * n, Interval.point(1)),
-        Estimate.total(1, weight * s, ends),
-    )
+    sums = {0: weight * n, 1: weight * s}
     return {
-        np.size: count,
-        np.sum: total,
-        np.mean: Estimate.mean(1, 0, {0: weight * n, 1: weight * s}, ends),
+        np.size: Estimate.total(0, sums, Interval.point(1), noise),
+        np.sum: Estimate.total(1, sums, ends, noise),
+        np.mean: Estimate.mean(1, 0, sums, ends, noise),
     }, noise
 
 

@@ -143,9 +143,9 @@ class Census:
     def _read(self, columns: Sequence[str]) -> tuple[exp.Expr, Integers, Array, Integers]:
         """The strata as a numbered table, their codes and sizes, and (stratum, band, rows)."""
         values = _values(columns)
-        number = _rank(values) - 1 if values else trees.integer(0)
+        number = trees.rank(values) - 1 if values else trees.integer(0)
         outputs = [trees.named(number, _NUMBER), trees.column(_BAND), trees.column(_ROWS)]
-        outputs += [trees.named(_rank([value]), f"code{i}") for i, value in enumerate(values)]
+        outputs += [trees.named(trees.rank([value]), f"code{i}") for i, value in enumerate(values)]
         cells = self._warehouse.scratch(trees.select([*outputs, *values], self._table))
         found = self._warehouse.query(
             trees.select([trees.column(one.alias_or_name) for one in outputs], cells)
@@ -159,8 +159,3 @@ class Census:
 
 def _values(columns: Iterable[str]) -> list[exp.Expr]:
     return [trees.column(stored_value(name)) for name in columns]
-
-
-def _rank(values: list[exp.Expr]) -> exp.Expr:
-    order = exp.Order(expressions=[exp.Ordered(this=value.copy()) for value in values])
-    return exp.Window(this=exp.DenseRank(), order=order)

@@ -8,6 +8,7 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition, Facts, Synopsis
+from aqua.catalog.profile import most_rows
 from aqua.catalog.store import storage_name
 from aqua.catalog.survey import Glimpse, Impression, Survey
 from aqua.errors import ProgrammingError
@@ -30,9 +31,12 @@ class SampleDesign(Design):
     def __init__(self, definition: Definition, survey: Survey, links: LinkFinder) -> None:
         self.definition = definition
         self._glimpse = survey.glimpse(definition.table)
+        self._by_key = definition.kind == "join_key"
         if not definition.automatic:
             _check(definition, self._glimpse)
         self._roles = _roles(definition.table, links)
+        if self._by_key and definition.automatic:
+            del self._roles[1:]  # what it is joined to has a sample of its own
         joining = {name for link in links.links(definition.table) for name in link.columns}
         self._measures = [
             name
@@ -40,7 +44,9 @@ class SampleDesign(Design):
             if seen.field.family.numeric and name not in joining
         ]
         self._groupings = []
-        if definition.automatic:
+        if self._by_key:
+            self._measures = []
+        elif definition.automatic:
             self._groupings = likely_groupings(survey, definition.table, joining)
         elif definition.kind == "congressional":
             self._groupings = definition.columns
@@ -61,11 +67,19 @@ class SampleDesign(Design):
         roles = _verified(self._roles, facts)
         layout = self._allot(warehouse, own, roles)
         key = next((key for key in own.keys if set(key) <= set(own.never_null)), None)
-        table = warehouse.table(definition.table)
-        rows = draw(warehouse, table, layout, definition.seed, key)
+        key = tuple(definition.columns) if self._by_key else key
+        if key and len(key) == 1 and key[0] in roles[0].columns:
+            layout.unit = key[0]
+        if self._by_key:
+            layout.unit_rows = max(
+                most_rows(warehouse, definition.table, definition.columns, nulls=True), 1
+            )
+        fields = [self._glimpse.columns[name].field for name in key] if key else None
+        rows = draw(warehouse, warehouse.table(definition.table), layout, definition.seed, fields)
         # Stored first, so that the engine knows that the sample is the small side of each join.
         drawn = warehouse.scratch(rows)
-        joined = warehouse.scratch(_joined(warehouse, drawn, roles))
+        kept = self._within_cap(warehouse, drawn, layout, own) if self._by_key else drawn
+        joined = warehouse.scratch(_joined(warehouse, kept, roles))
         for role in roles[1:]:
             flag = trees.column(_flag(role))
             if warehouse.count(trees.select([flag], joined, where=[flag.not_()])):
@@ -78,7 +92,7 @@ class SampleDesign(Design):
             warehouse.drop(scratch)
         versions = {role.table: facts[role.table].version for role in roles}
         size = warehouse.count(warehouse.own(storage))
-        if definition.automatic:
+        if definition.automatic and not self._by_key:
             kind = (
                 "congressional" if layout.strata else "outlier" if layout.is_boosted else "uniform"
             )
@@ -86,6 +100,22 @@ class SampleDesign(Design):
             definition = replace(definition, kind=kind, columns=columns)
         auxiliary = [layout.strata.storage] if layout.strata else []
         return Synopsis(definition, versions, storage, size, layout.to_json(), auxiliary)
+
+    def _within_cap(
+        self, warehouse: Warehouse, drawn: exp.Table, layout: Layout, facts: Facts
+    ) -> exp.Select:
+        """Keys differ in size, so more rows may be drawn than the rate allows. Drop levels if so."""
+        level, cap = trees.column(LEVEL), self.definition.options["rate"] * facts.version.rows
+        counts: dict[int, int] = dict(
+            warehouse.query(trees.select([level, trees.count()], drawn, group_by=[level]))
+        )
+        dropped = 0
+        while sum(rows for at, rows in counts.items() if at >= dropped) > cap:
+            dropped += 1
+        layout.rate = Levels(layout.rate, layout.population).rate(dropped)
+        lowered = trees.named(exp.cast(level - dropped, "TINYINT"), LEVEL)
+        outputs = [*map(trees.column, [*layout.roles[0].columns.values(), BOOST]), lowered]
+        return trees.select(outputs, drawn, where=[level >= dropped])
 
     def _allot(self, warehouse: Warehouse, facts: Facts, roles: list[Role]) -> Layout:
         """Decide each row's inclusion probability."""
@@ -95,7 +125,7 @@ class SampleDesign(Design):
         strata = census.for_rare_groups(share) if self.definition.automatic else census.congress()
         rate = Levels.within(share, strata.population).top_rate
         ranges = [*census.band_ranges().items()]
-        layout = Layout(rate, roles, strata.population, None, starts, ranges)
+        layout = Layout(rate, roles, strata.population, thresholds=starts, bands=ranges)
         if strata.boosts:
             warehouse.create(storage := storage_name("strata"), strata.boosts)
             rows = warehouse.count(warehouse.own(storage))
@@ -107,7 +137,7 @@ class SampleDesign(Design):
         glimpse = survey.glimpse(role.table)
         children = [child.link for child in self._roles if child.parent == role.number]
         joining = {name for link in children if link for name in link.columns}
-        joining.update(self._groupings if role.number == 0 else ())
+        joining.update([*self._groupings, *self.definition.columns] if role.number == 0 else ())
         rows = survey.rows(self.definition.table)
         everything = role.number == 0 and not self.definition.automatic
         for name, seen in glimpse.columns.items():
@@ -143,6 +173,8 @@ def _check(definition: Definition, glimpse: Glimpse) -> None:
         raise ProgrammingError("uniform takes no columns")
     if kind == "congressional" and not 0 < len(columns) <= MOST_COLUMNS:
         raise ProgrammingError(f"congressional takes from 1 to {MOST_COLUMNS} grouping columns")
+    if kind == "join_key" and len(columns) != 1:
+        raise ProgrammingError("join_key takes one column")
     for name in columns:
         if name not in glimpse.columns:
             raise ProgrammingError(f"{definition.table.name} has no column {name}")

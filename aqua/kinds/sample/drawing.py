@@ -12,7 +12,7 @@ from aqua import trees
 from aqua.catalog.domains import stored_value
 from aqua.kinds.sample.bands import band
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout
-from aqua.warehouse.base import Warehouse
+from aqua.warehouse.base import Field, Warehouse
 from synopses.levels import LEVELS_PER_HALVING
 
 _LAST_LEVEL = 127
@@ -24,14 +24,19 @@ def draw(
     table: exp.Table,
     layout: Layout,
     seed: int,
-    key: Sequence[str] | None = None,
+    key: Sequence[Field] | None = None,
 ) -> exp.Select:
-    """The sampled rows, as the layout stores them, with their levels and boosts."""
+    """The sampled rows, as the layout stores them, with their levels and boosts.
+
+    Rows that have the same `key` are kept or dropped together.
+    """
     columns = layout.roles[0].columns
     sources, boost = _boosted(warehouse, table, layout)
     outputs = [trees.named(trees.column(name, _TABLE), stored) for name, stored in columns.items()]
     outputs.append(trees.named(exp.cast(boost, "TINYINT"), BOOST))
-    identity = warehouse.hash([trees.column(name, _TABLE) for name in key or columns])
+    identity = warehouse.hash(
+        [*map(_hashed, key)] if key else [trees.column(n, _TABLE) for n in columns]
+    )
 
     def numbered(copy: exp.Expr, *conditions: exp.Expr) -> exp.Select:
         salts = [exp.cast(value, "BIGINT") for value in (trees.integer(seed), copy)]
@@ -57,6 +62,11 @@ def draw(
     kept: list[exp.Expr] = [*map(trees.column, [*columns.values(), BOOST])]
     kept.append(trees.named(exp.cast(level, "TINYINT"), LEVEL))
     return trees.select(kept, trees.source(rows, "numbered"), where=[u < rate])
+
+
+def _hashed(field: Field) -> exp.Expr:
+    value = trees.column(field.name, _TABLE)
+    return value if field.hashed_as == field.type else exp.cast(value, field.hashed_as)
 
 
 def doubled(times: exp.Expr) -> exp.Expr:

@@ -59,12 +59,12 @@ class FloorFinder:
         self.keys: list[exp.Expr] = []
         self._lookup: Lookup[Floors] | None = None
         block, strata = known.block, layout.strata
-        used = refs(*block.keys, *block.conditions)
+        used = refs(*block.keys, *block.conditions, *block.joins)
         if strata and any((root, name) in used for name in strata.columns):
             table = known.warehouse.own(strata.storage)
             listing = Listing(root, {*strata.columns, BOOST}, strata.rows, table)
             with suppress(Decline):
-                candidates = Candidates(known, block.conditions, listing)
+                candidates = Candidates(known, filtered=True, first=listing)
                 self.keys, query = candidates.least(trees.column(BOOST, root))
                 self._lookup = Lookup(known, query.limit(_MOST_VALUES + 1), self._read, _UNKNOWN)
 

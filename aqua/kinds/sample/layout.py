@@ -35,6 +35,8 @@ class Layout:
     rate: float  # of a row with no boost
     roles: list[Role]  # parents come first
     population: list[int] = field(default_factory=list)  # how many rows had each boost
+    unit: str | None = None  # the column whose values were drawn, if it was just one
+    unit_rows: int = 1  # the most rows that share a value of it
     strata: Stratification | None = None
     thresholds: dict[str, float] = field(default_factory=dict)  # where each column's tail begins
     # Each band that has rows, with the ranges of the sampled table's columns in it.

@@ -1,17 +1,16 @@
 """The one query that an attempt runs: each group's totals, and the sums for their variances.
 
     SELECT k, sum(x) FROM t GROUP BY k
-    SELECT count(*), sum(w * y1), sum(w * (w - 1) * y1 * y1), k
-    FROM (SELECT k, x AS y1, <weight> AS w FROM sample WHERE level >= <level>) GROUP BY k
+    SELECT count(*), sum(w * y1), sum(w * (w - 1) * y1 * y1), k0
+    FROM (SELECT k AS k0, x AS y1, <weight> AS w FROM sample WHERE level >= <level>) GROUP BY k0
 
-The warehouse groups and sorts, so its rules hold. Planning costs it more than scanning a small
-level does, so the query asks for nothing that can be worked out afterwards.
+The warehouse groups and compares keys, so its rules hold. Planning costs it more than scanning a
+small level does, so the query asks for nothing that can be worked out afterwards.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -20,19 +19,18 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Row
-from aqua.kinds.sample.drawing import doubled
-from aqua.kinds.sample.layout import BOOST, LEVEL, Layout
-from aqua.kinds.sample.source import SAMPLE, Source
-from aqua.rewriter.block import has_aggregate, is_aggregate
-from aqua.rewriter.cells import Cells
-from aqua.rewriter.formulas import ROWS, Frame, position, reads_bounds
+from aqua.kinds.sample.rows import SPREAD, WEIGHT, Rows, ordered, term
+from aqua.rewriter.aggregates import ROWS, position
+from aqua.rewriter.block import has_aggregate
+from aqua.rewriter.decline import unsupported
+from aqua.rewriter.formulas import Formulas, reads_bounds
+from aqua.rewriter.frames import Frame
 from aqua.rewriter.knowledge import Knowledge
-from aqua.rewriter.templates import Constants, Rendered, Text, slot
+from aqua.rewriter.templates import Constants, Rendered, Text
 from aqua.warehouse.base import Warehouse
 from synopses.estimates import Noise
 from synopses.intervals import Array
-
-_WEIGHT, _SPREAD = trees.column("w"), trees.column("v")
+from synopses.quantiles import Distribution
 
 
 class Reading(NamedTuple):
@@ -41,131 +39,142 @@ class Reading(NamedTuple):
     query: Rendered
     rows: list[Row]  # a place for each output; see Cells.finish
     tags: list[Row]
-    seen: Array  # how many sampled rows
-    numbers: Array  # a row for each sum, then for each exact value
-
-    def cut(self, kept: slice) -> Reading:
-        query, rows, tags, seen, numbers = self
-        return Reading(query, rows[kept], tags[kept], seen[kept], numbers[:, kept])
+    seen: Array  # how many sampled units
+    frame: Frame  # all but the weights of unseen rows
 
 
 class _Query(NamedTuple):
     text: Text
     outputs: list[int | None]  # positions in its result
     tags: list[int]
+    numbers: int  # how many columns come first that are read as numbers
+    lists: list[tuple[int, int]]
 
 
 class Moments:
     def __init__(
         self,
         known: Knowledge,
-        layout: Layout,
-        source: Source,
-        cells: Cells,
+        rows: Rows,
+        formulas: Formulas,
         tags: Sequence[exp.Expr],
+        *,
+        order: Sequence[exp.Expr],
+        limit: int | None,
+        may_be_whole: bool,
     ) -> None:
-        """`tags` are keys whose values are wanted, whether the result shows them or not."""
-        self._known, self._source, self._formulas = known, source, cells.formulas
-        self._weight = slot("weight")
-        if layout.is_boosted:
-            lessened = self._weight / doubled(trees.column(BOOST, SAMPLE))
-            self._weight = trees.call("greatest", lessened, trees.real(1))
-
-        self._totals = sorted(set().union(*cells.related_totals))
-        self._sums = [_total(index) for index in self._totals]
+        """`tags` are expressions on the keys that are wanted, whether the result shows them or not."""
+        self._known, self._rows, self._formulas = known, rows, formulas
+        self._tags, self._order, self._limit = tags, order, limit
+        self._totals = sorted(set().union(*formulas.related))
+        self._sums: list[exp.Expr] = [exp.Sum(this=self._times(WEIGHT, i)) for i in self._totals]
         self._pairs: dict[tuple[int, int], int] = {}
-        for totals in cells.related_totals:
+        for totals in formulas.related:
             for i, j in combinations_with_replacement(sorted(totals), 2):
-                first = ROWS if i == j and self._formulas.terms[i].is_indicator else i
-                product: exp.Expr = exp.Sum(this=_times(_times(_SPREAD, first), j))
-                if first not in (ROWS, j):
-                    product = trees.call("coalesce", product, trees.real(0))
+                is_own_square = formulas.aggregates.terms[i].is_indicator and not rows.by_unit
+                first = ROWS if i == j and is_own_square else i
+                product = exp.Sum(this=self._times(self._times(SPREAD, first), j))
                 self._pairs[i, j] = position(self._sums, product)
-        self._width = 1 + len(self._sums) + len(self._formulas.exact_values)
-        may_be_whole = bool(layout.strata) or layout.bands[0][0] > 0
-        self._queries = {whole: self._query(tags, whole=whole) for whole in {False, may_be_whole}}
+        self._queries = {whole: self._query(whole=whole) for whole in {False, may_be_whole}}
+
+    @property
+    def width(self) -> int:
+        return len(self._sums) + 2 * len(self._formulas.aggregates.ordered)
 
     def read(
-        self, warehouse: Warehouse, constants: Constants, level: int, weight: float, *, whole: bool
+        self,
+        warehouse: Warehouse,
+        constants: Constants,
+        slots: Mapping[str, exp.Expr],
+        *,
+        whole: bool,
     ) -> Reading:
         """`whole` if every row of some group may be read, which must then be exact to the digit."""
-        text, outputs, tags = self._queries[whole]
-        query = text.render(constants, _slots(level, weight))
-        rows = warehouse.fetch(*query)
-        numbers = np.array([row[: self._width] for row in rows], float).reshape(-1, self._width).T
+        text, outputs, tags, width, lists = self._queries[whole]
+        rows = warehouse.fetch(*(query := text.render(constants, slots)))
+        try:
+            found = np.array([row[:width] for row in rows], object).reshape(-1, width).T
+            sums = found[: 1 + len(self._sums)]
+            sums[np.equal(sums, np.array(None))] = 0  # a sum of nothing
+            numbers = found.astype(float)
+            distributions = [[_distribution(row[a], row[b]) for row in rows] for a, b in lists]
+        except (TypeError, ValueError):
+            raise unsupported("arithmetic on aggregates and what is not a number") from None
         return Reading(
             query,
             [tuple(None if at is None else row[at] for at in outputs) for row in rows],
             [tuple(row[at] for at in tags) for row in rows],
             numbers[0],
-            numbers[1:],
+            self._frame(numbers[1:], distributions),
         )
 
-    def frame(self, reading: Reading, excess_weights: Array, confidence: float) -> Frame:
-        numbers = reading.numbers
-        covariances = {pair: numbers[at] for pair, at in self._pairs.items()}
-        totals = dict(zip(self._totals, numbers, strict=False))
-        noise = Noise(covariances, excess_weights, confidence)
-        return Frame(totals, list(numbers[len(self._sums) :]), noise)
+    def nothing_seen(self) -> Frame:
+        """A group of which the sample has no row."""
+        numbers = np.full((self._queries[False].numbers - 1, 1), np.nan)
+        numbers[: len(self._sums)] = 0
+        return self._frame(
+            numbers, [[_distribution(None, None)] for _ in self._queries[False].lists]
+        )
 
-    def _query(self, tags: Sequence[exp.Expr], *, whole: bool) -> _Query:
-        block, source = self._known.block, self._source
+    def _frame(self, numbers: Array, distributions: list[list[Distribution]]) -> Frame:
+        count, exact = len(self._sums), len(self._formulas.exact_values)
+        sums = numbers[:count]
+        noise = Noise({pair: sums[at] for pair, at in self._pairs.items()}, sums, confidence=0.0)
+        return Frame(
+            dict(zip(self._totals, sums, strict=False)),
+            distributions,
+            list(numbers[count : count + exact]),
+            noise,
+            np.zeros(numbers.shape[1], bool),
+            list(numbers[count + exact :]),
+            independent=not (self._rows.by_unit or self._known.block.sets),
+        )
+
+    def _query(self, *, whole: bool) -> _Query:
+        block, formulas = self._known.block, self._formulas
         passed: dict[str, exp.Expr] = {}
 
-        def outer(tree: exp.Expr, *, scaled: bool = False) -> exp.Expr:
-            """An expression of the block as one over the sampled rows."""
+        def outer(tree: exp.Expr) -> exp.Expr:
+            return self._rows.over_groups(tree, passed)
 
-            def substitute(node: exp.Expr) -> exp.Expr | None:
-                if scaled and is_aggregate(node):
-                    total, count = self._formulas.aggregate(node)
-                    return _total(total) if count is None else _total(total) / _total(count)
-                if isinstance(node, exp.Column):
-                    name = f"{node.table}_{node.name}"
-                    passed[name] = source.rewrite(node)
-                    return trees.column(name)
-                return None
-
-            return trees.rewritten(tree, substitute)
-
-        selected = [trees.count(), *self._sums]
-        selected += [trees.double(outer(tree)) for tree in self._formulas.exact_values]
+        selected = [trees.count(), *self._sums, *map(outer, formulas.exact_values)]
+        selected += map(outer, formulas.whole_values if whole else ())
+        numbers = len(selected)
         outputs = [
             position(selected, outer(tree))
-            if not has_aggregate(tree) or (whole and not reads_bounds(tree))
+            if not has_aggregate(tree)
+            or (whole and not (reads_bounds(tree) or tree.find(exp.Window)))
             else None
             for tree in block.outputs
         ]
-        tagged = [position(selected, outer(tag)) for tag in tags]
-        order = [item.copy() for item in block.order]
-        for item in order:
-            item.set("this", outer(item.this, scaled=True))
-        keys = [outer(key) for key in block.keys]
+        tags = [position(selected, outer(tag)) for tag in self._tags]
+        lists = []
+        for index in range(len(formulas.aggregates.ordered)):
+            present = exp.Where(this=trees.is_null(ordered(index)).not_())
+            values, weights = (
+                position(
+                    selected,
+                    exp.Filter(this=trees.call("array_agg", one), expression=present.copy()),
+                )
+                for one in (ordered(index), WEIGHT)
+            )
+            lists.append((values, weights))
 
-        inner = [trees.named(value, name) for name, value in passed.items()]
-        for index, term in enumerate(self._formulas.terms[1:], 1):
-            inner.append(trees.named(trees.double(source.rewrite(term.value)), _term(index).name))
-        inner.append(trees.named(self._weight, _WEIGHT.name))
-        inner.append(trees.named(self._weight * (self._weight - trees.real(1)), _SPREAD.name))
-        in_level = trees.column(LEVEL, SAMPLE) >= slot("level")
-        rows = trees.select(inner, *source.tables, where=[in_level, *source.conditions])
-        query = trees.select(selected, trees.source(rows, "sampled"), group_by=keys)
-        if order:
-            query.set("order", exp.Order(expressions=order))
-        return _Query(Text(self._known.warehouse.sql(query)), outputs, tagged)
+        query = self._rows.grouped(selected, passed)
+        if self._order:
+            query.set("order", exp.Order(expressions=[outer(item) for item in self._order]))
+        query = query if self._limit is None else query.limit(self._limit)
+        return _Query(
+            Text(self._known.warehouse.sql(self._rows.finished(query))),
+            outputs,
+            tags,
+            numbers,
+            lists,
+        )
 
-
-def _total(index: int) -> exp.Expr:
-    return exp.Sum(this=_times(_WEIGHT, index))
-
-
-@lru_cache(maxsize=1024)
-def _slots(level: int, weight: float) -> dict[str, exp.Expr]:
-    return {"level": trees.integer(level), "weight": trees.real(weight)}
-
-
-def _times(factor: exp.Expr, index: int) -> exp.Expr:
-    return factor.copy() if index == ROWS else factor * _term(index)
+    def _times(self, factor: exp.Expr, index: int) -> exp.Expr:
+        return factor.copy() if index == ROWS and not self._rows.by_unit else factor * term(index)
 
 
-def _term(index: int) -> exp.Column:
-    return trees.column(f"y{index}")
+def _distribution(values: list[float] | None, weights: list[float] | None) -> Distribution:
+    return Distribution.of(values or [], weights or [])

@@ -3,8 +3,8 @@
     FROM sales JOIN stores USING (store) JOIN notes USING (note)
     FROM sample JOIN notes ON sample.t0_note = notes.note WHERE sample.found1
 
-A table that is stored with the sampled rows disappears. Any other is joined as before, provided
-that it has one row at most for each sampled row: the variance counts on that.
+A table that is stored with the sampled rows disappears, and any other is joined as before. Where
+one sampled unit can give several rows, the variance must be summed by unit.
 """
 
 from sqlglot import exp
@@ -13,6 +13,8 @@ from aqua import trees
 from aqua.catalog.links import comparable
 from aqua.catalog.model import Synopsis
 from aqua.kinds.sample.layout import Layout, Role
+from aqua.kinds.sample.partners import Partner, find_partners, samples_of
+from aqua.rewriter import writing
 from aqua.rewriter.block import Ref, as_ref, equated, refs
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.knowledge import Knowledge
@@ -21,78 +23,153 @@ SAMPLE = "sample"
 
 
 class Source:
-    def __init__(self, synopsis: Synopsis, layout: Layout, known: Knowledge, root: str) -> None:
-        self._known = known
-        block = known.block
+    def __init__(
+        self, synopsis: Synopsis, layout: Layout, known: Knowledge, root: str, *, paired: bool
+    ) -> None:
+        """If `paired`, other samples stand in for their tables wherever they can."""
+        self.root, self._known = root, known
+        block, name = known.block, synopsis.definition.name
         self._equal = _equal_columns(known)
-        needed = refs(*block.expressions)
-        roles = self._match(layout, root)
-        lacking = {ref for ref in needed if ref[0] in roles and ref[1] not in roles[ref[0]].columns}
-        if own := {ref for ref in lacking if ref[0] == root}:
-            raise Decline(f"{known.spoken(own)} is not stored in {synopsis.definition.name}")
-        self._stored = {
-            a: role for a, role in roles.items() if a not in {ref[0] for ref in lacking}
-        }
+        self._stored = self._match(layout)
+        if lacking := self._lacking(root):
+            raise Decline(f"{known.spoken(lacking)} is not stored in {name}")
+        while gone := [
+            alias for alias in self._stored if self._lacking(alias) or self._is_orphan(alias)
+        ]:
+            del self._stored[gone[0]]
         self.joined_back = [alias for alias in block.tables if alias not in self._stored]
-        self._require_many_to_one(root)
 
-        warehouse = known.warehouse
-        self.tables = [trees.source(warehouse.own(synopsis.storage), SAMPLE)]
-        self.tables += [trees.source(warehouse.table(block.tables[a]), a) for a in self.joined_back]
-        self.conditions = [
-            self.rewrite(test) for test in block.conditions if not self._is_stored(test)
-        ]
-        self.conditions += [trees.column(r.flag, SAMPLE) for r in self._stored.values() if r.flag]
+        keys = self._equal.get((root, layout.unit), {(root, layout.unit)}) if layout.unit else set()
+        if block.per and not keys.intersection(map(as_ref, block.per)):
+            raise Decline(f"{name} does not hold all rows of each {known.spoken(refs(*block.per))}")
+        self.partners: dict[str, Partner] = {}
+        if paired and keys:
+            joined = {ref for ref in keys if ref[0] in self.joined_back}
+            for alias in block.optional.keys() & self.joined_back:
+                joined |= {
+                    own for at, own in known.ties(alias, block.optional[alias]) if at in keys
+                }
+            partners = find_partners(known, synopsis.definition.seed, keys, joined)
+            self.partners = {partner.alias: partner for partner in partners}
+        # A boosted row's key need not be in a partner.
+        self.is_boosted = layout.is_boosted and not self.partners
+
+        self.unit_rows = layout.unit_rows * self._fan_out()  # the most that one unit can give
+        self.unit: exp.Expr | None = None
+        if layout.unit and (self.unit_rows > 1 or block.per):
+            self.unit = self.rewrite(
+                next((k for k in block.per if as_ref(k) in keys), trees.column(layout.unit, root))
+            )
+        elif self.unit_rows > 1:
+            self.unit = known.warehouse.row_id(SAMPLE)
+
+        sample = trees.source(known.warehouse.own(synopsis.storage), SAMPLE)
+        others = writing.joined(block, self.joined_back, self.relation)
+        self.tables = [sample, *(self.rewrite(item) for item in others)]
+        self.conditions = [self.rewrite(one) for one in block.conditions if not self._repeats(one)]
+        inner = (role for alias, role in self._stored.items() if alias not in block.optional)
+        self.conditions += [trees.column(role.flag, SAMPLE) for role in inner if role.flag]
+
+    def relation(self, alias: str) -> exp.Table | exp.Select:
+        if alias in self.partners:
+            return self.partners[alias].rows(self._known)
+        return self._known.warehouse.table(self._known.tables[alias])
 
     def rewrite(self, tree: exp.Expr) -> exp.Expr:
-        def stored(node: exp.Expr) -> exp.Expr | None:
-            name = self._stored_name(as_ref(node))
-            return trees.column(name, SAMPLE) if name else None
+        return trees.rewritten(tree, lambda node: self._value(as_ref(node)))
 
-        return trees.rewritten(tree, stored)
+    def _value(self, ref: Ref | None) -> exp.Expr | None:
+        if ref is None or (role := self._stored.get(ref[0])) is None:
+            return None
+        value = trees.column(role.columns[ref[1]], SAMPLE)
+        if (
+            ref[0] in self._known.block.optional
+            and role.flag
+            and role.link
+            and ref[1] in role.link.key
+        ):
+            return exp.case().when(trees.column(role.flag, SAMPLE), value)  # the parent's column
+        return value
 
-    def _stored_name(self, ref: Ref | None) -> str | None:
-        return self._stored[ref[0]].columns[ref[1]] if ref and ref[0] in self._stored else None
+    def _lacking(self, alias: str) -> set[Ref]:
+        needed = refs(*self._known.block.expressions)
+        return {
+            ref for ref in needed if ref[0] == alias and ref[1] not in self._stored[alias].columns
+        }
 
-    def _match(self, layout: Layout, root: str) -> dict[str, Role]:
+    def _is_orphan(self, alias: str) -> bool:
+        """Whether it was matched through a left join that is no longer the stored one."""
+        parent = self._parents.get(alias)
+        return parent in self._known.block.optional and parent not in self._stored
+
+    def _match(self, layout: Layout) -> dict[str, Role]:
         """The block's tables that play a role of the sample, by alias."""
-        aliases = {0: root}
+        aliases = {0: self.root}
+        self._parents: dict[str, str] = {}
+        roles = {role.number: role for role in layout.roles}
         for role in layout.roles[1:]:
-            assert role.link is not None
-            pairs = list(zip(role.link.columns, role.link.key, strict=True))
+            parent = aliases.get(role.parent)
             for alias, table in self._known.block.tables.items():
-                free = role.parent in aliases and alias not in aliases.values()
-                if free and table == role.table and role.number not in aliases:
-                    parent = aliases[role.parent]
-                    if all((alias, key) in self._equal.get((parent, c), ()) for c, key in pairs):
-                        aliases[role.number] = alias
-        return {aliases[role.number]: role for role in layout.roles if role.number in aliases}
+                free = alias not in aliases.values() and role.number not in aliases
+                if (
+                    parent
+                    and free
+                    and table == role.table
+                    and self._plays(alias, role, parent, roles[role.parent])
+                ):
+                    aliases[role.number], self._parents[alias] = alias, parent
+        return {alias: roles[number] for number, alias in aliases.items()}
 
-    def _is_stored(self, condition: exp.Expr) -> bool:
+    def _plays(self, alias: str, role: Role, parent: str, above: Role) -> bool:
+        assert role.link is not None
+        optional = self._known.block.optional
+        pairs = {
+            ((parent, c), (alias, key))
+            for c, key in zip(role.link.columns, role.link.key, strict=True)
+        }
+        # A parent's key is stored as the column that joins to it, which is there with no parent.
+        if parent in optional and above.link and {*above.link.key} & {*role.link.columns}:
+            return False
+        if (tests := optional.get(alias)) is None:
+            return all(key in self._equal.get(column, ()) for column, key in pairs)
+        return len(tests) == len(pairs) and set(self._known.ties(alias, tests)) == pairs
+
+    def _repeats(self, condition: exp.Expr) -> bool:
         """Whether a condition only repeats a stored join."""
         pair = equated(condition)
         if pair is None or pair[0] == pair[1]:
             return False
-        left, right = map(self._stored_name, pair)
+        if all(ref[0] in self._known.block.optional or ref[0] == self.root for ref in pair):
+            return False  # then no flag says that the join found a row
+        left, right = map(self._value, pair)
         return left is not None and left == right
 
-    def _require_many_to_one(self, root: str) -> None:
-        fixed, open_ = set(self._stored), list(self.joined_back)
+    def _fan_out(self) -> int:
+        """The most rows that the joins can make of one sampled row."""
+        fixed, open_, product = set(self._stored), list(self.joined_back), 1
         while open_:
-            found = [
-                alias for alias in open_ if self._known.is_key(alias, self._tied(alias, fixed))
-            ]
-            if not found:
-                names = [self._known.block.tables[alias].name for alias in (open_[0], root)]
-                raise Decline(
-                    "{} is not known to have one row at most for each of {}".format(*names)
-                )
-            fixed.update(found)
-            open_ = [alias for alias in open_ if alias not in fixed]
+            tied = {alias: self._tied(alias, fixed) for alias in open_}
+            alias = next((one for one in open_ if self._known.is_key(one, tied[one])), None)
+            if alias is None:
+                alias = max(open_, key=lambda one: bool(tied[one]))
+                product *= max(self._most_rows(alias, tied[alias]), 1)
+            fixed.add(alias)
+            open_.remove(alias)
+        return product
+
+    def _most_rows(self, alias: str, columns: set[str]) -> int:
+        if self._known.is_small(alias):
+            return self._known.most_rows(alias, columns)
+        for _, layout in samples_of(self._known, alias):
+            if layout.unit in columns:
+                return layout.unit_rows
+        names = [self._known.tables[one].name for one in (alias, self.root)]
+        raise Decline("{} has no known limit on its rows for each of {}".format(*names))
 
     def _tied(self, alias: str, others: set[str]) -> set[str]:
         """The table's columns that equal a column of one of the others."""
-        return {
+        ties = self._known.ties(alias, self._known.block.optional.get(alias, []))
+        return {own for (other, _), (_, own) in ties if other in others} | {
             name
             for (owner, name), equals in self._equal.items()
             if owner == alias and any(other in others for other, _ in equals)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import hashlib
 import itertools
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
 from sqlglot import exp
+from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
@@ -27,10 +28,10 @@ from aqua.warehouse.base import (
     Version,
     Warehouse,
 )
-from aqua.warehouse.duckdb import storage
+from aqua.warehouse.duckdb import files, storage
 from aqua.warehouse.duckdb.confinement import confine, is_contained
-from aqua.warehouse.duckdb.driver import Driver
-from aqua.warehouse.duckdb.schema import DIALECT, Schema, fold, reference
+from aqua.warehouse.duckdb.driver import DIALECT, Driver
+from aqua.warehouse.duckdb.schema import Schema, fold, reference
 from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
 
 _COMMANDS = itertools.count(1)
@@ -41,7 +42,7 @@ _STRIPES, _STRIPE_ROWS = 32, 512
 
 class DuckDB(Warehouse):
     dialect = DIALECT
-    costs = Costs(statement=4e-4, value=4e-10, aggregate=3e-10, lookup=1.5e-9)
+    costs = Costs(statement=4e-4, value=4e-10, aggregate=3e-10, lookup=1.5e-9, sort=1.5e-8)
     block_bytes = storage.BLOCK_BYTES
 
     def __init__(self, driver: Driver, path: Path | None, versions: Versions, read_only: bool):
@@ -181,8 +182,21 @@ class DuckDB(Warehouse):
     def tables(self) -> list[TableName]:
         return list(self._schema.tables)
 
-    def resolve(self, table: exp.Table) -> TableName | None:
-        return self._schema.resolve(table)
+    def resolve(self, table: exp.Table, *, in_view: bool = False) -> TableName | None:
+        return self._schema.resolve(table, in_view=in_view)
+
+    def view(self, table: exp.Table, *, in_view: bool = False) -> str | None:
+        relation = self._schema.find(table, in_view=in_view)
+        return relation.definition if relation and relation.is_view else None
+
+    def names_a_view(self, tokens: Iterable[Token]) -> bool:
+        views = self._schema.view_names
+        return bool(views) and any(fold(token.text) in views for token in tokens)
+
+    def _definition(self, table: TableName) -> str | None:
+        """Of a view over files. None for a table."""
+        relation = self._schema.tables.get(table)
+        return relation.definition if relation and relation.is_view else None
 
     def fields(self, table: TableName) -> list[Field]:
         return self._schema.fields(table)
@@ -207,10 +221,16 @@ class DuckDB(Warehouse):
         return trees.double(top_bits) * trees.real(2.0**-53)
 
     def glimpse(self, table: TableName, rate: float) -> exp.Select:
-        chosen = self.unit([trees.column("rowid")]) < trees.real(rate)
+        names = [one.name for one in self.fields(table)] if self._definition(table) else ["rowid"]
+        chosen = self.unit([*map(trees.column, names)]) < trees.real(rate)
         return trees.select([exp.Star()], self.table(table), where=[chosen])
 
+    def row_id(self, alias: str) -> exp.Expr:
+        return trees.column("rowid", alias)
+
     def stripes(self, table: TableName, rows: int) -> exp.Select:
+        if self._definition(table):
+            return trees.select([exp.Star()], self.table(table)).limit(_STRIPES * _STRIPE_ROWS)
         chosen = trees.column("rowid") % max(rows // _STRIPES, 1) < _STRIPE_ROWS
         return trees.select([exp.Star()], self.table(table), where=[chosen])
 
@@ -223,6 +243,8 @@ class DuckDB(Warehouse):
         return table.copy()
 
     def stored_bytes(self, table: TableName) -> int:
+        if definition := self._definition(table):
+            return sum(size for _, size, *_ in files.listing(files.parquet_patterns(definition)))
         return storage.stored_bytes(self._driver, self.table(table), in_file=bool(self._path))
 
     def trial_bytes(self, query: exp.Query) -> int:
@@ -238,7 +260,20 @@ class DuckDB(Warehouse):
     def epoch(self) -> Hashable:
         return self._versions.stamp()
 
+    def file_state(self, table: TableName) -> Hashable:
+        definition = self._definition(table)
+        return files.listing(files.parquet_patterns(definition)) if definition else None
+
+    def _files_digest(self, table: TableName, definition: str) -> str:
+        """Files are known by their sizes and times. What a view computes may depend on the zone."""
+        zone = files.computes(definition) and self.fetch("SELECT current_setting('TimeZone')")
+        described = repr([definition, zone, self.file_state(table)])
+        return hashlib.sha256(described.encode()).hexdigest()
+
     def version(self, table: TableName) -> Version:
+        if definition := self._definition(table):
+            digest = self._files_digest(table, definition)  # first, so that a write meanwhile shows
+            return Version(self.count(self.table(table)), digest)
         fields = self.fields(table)
         values = [value for field in fields if not field.is_unsteady for value in _telling(field)]
         totals = trees.select([trees.count(), exp.Sum(this=self.hash(values))], self.table(table))
@@ -250,6 +285,9 @@ class DuckDB(Warehouse):
         return version
 
     def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
+        if definition := self._definition(table):
+            return self._files_digest(table, definition) == since.digest
+
         def scan() -> Version:
             if table not in self._schema.tables:
                 return CHANGED

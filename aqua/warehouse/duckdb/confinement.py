@@ -1,13 +1,10 @@
 """Keeping statements from reaching outside the warehouse."""
 
-from collections.abc import Iterator
 from pathlib import PurePath
 
-import sqlglot
-from sqlglot import exp
-
 from aqua.warehouse.duckdb.driver import Driver, called_names
-from aqua.warehouse.duckdb.schema import DIALECT, Schema
+from aqua.warehouse.duckdb.files import paths
+from aqua.warehouse.duckdb.schema import Schema
 
 # With files shut off, other table functions can still read the database's own file, switch on
 # logs, or run SQL that is hidden in a string.
@@ -29,7 +26,8 @@ def is_contained(driver: Driver, schema: Schema, sql: str) -> bool:
 def confine(driver: Driver, schema: Schema) -> None:
     """Shut off files, extensions and settings for the whole database, but for its views' files."""
     files, folders = [], []
-    for source in _view_sources(schema):
+    views = (relation.definition for relation in schema.relations if relation.is_view)
+    for source in (path for view in views for path in paths(view)):
         parts = PurePath(source).parts
         wild = next((i for i, part in enumerate(parts) if set(part) & set("*?[")), None)
         if wild is None:
@@ -41,17 +39,3 @@ def confine(driver: Driver, schema: Schema) -> None:
     driver.fetch("SET enable_external_access = false")
     driver.fetch("SET allowed_configs = ['enable_progress_bar']")
     driver.fetch("SET lock_configuration = true")
-
-
-def _view_sources(schema: Schema) -> Iterator[str]:
-    for relation in schema.relations:
-        if relation.is_view:
-            view = sqlglot.parse_one(
-                relation.definition, dialect=DIALECT, error_level=sqlglot.ErrorLevel.IGNORE
-            )
-            for table in view.find_all(exp.Table):
-                if isinstance(table.this, exp.Func):
-                    first = next(table.this.iter_expressions(), exp.Null())
-                    yield from (path.name for path in first.find_all(exp.Literal) if path.is_string)
-                elif "." in table.name:
-                    yield table.name

@@ -10,9 +10,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import duckdb
+from sqlglot import Dialect
 
 from aqua.answer import Answer, Column, Parameters, Row
 from aqua.errors import BY_NAME, Error, InterfaceError
+
+DIALECT = Dialect.get_or_raise("duckdb")
 
 _BATCH_ROWS = 2048
 

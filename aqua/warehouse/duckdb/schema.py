@@ -7,13 +7,12 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import TokenType, exp
 
 from aqua import trees
 from aqua.warehouse.base import Family, Field, Link, Nature, TableName
-from aqua.warehouse.duckdb.driver import Driver
-
-DIALECT = Dialect.get_or_raise("duckdb")
+from aqua.warehouse.duckdb.driver import DIALECT, Driver
+from aqua.warehouse.duckdb.files import parquet_patterns
 
 _USUAL_SETTINGS = {
     "integer_division": "false",
@@ -33,6 +32,8 @@ _FAMILIES = {
     "VARCHAR": Family.TEXT,
     "DATE": Family.DATE,
 }
+
+_CLOCK = ("current_", "localtime")
 
 _RELATIONS = """
     SELECT database_name, schema_name, table_name, sql, false FROM duckdb_tables()
@@ -91,11 +92,7 @@ class Schema:
         self._database = database
         self._fields: dict[TableName, list[Field]] = {}
         self.relations = [Relation(*row) for row in driver.fetch(_RELATIONS)]
-        self.tables = {
-            TableName(relation.schema, relation.name): relation
-            for relation in self.relations
-            if relation.database == database and not relation.is_view
-        }
+        self.view_names = {fold(one.name) for one in self.relations if one.is_view}
         self._by_name: dict[str, list[Relation]] = {}
         for relation in self.relations:
             self._by_name.setdefault(fold(relation.name), []).append(relation)
@@ -110,7 +107,28 @@ class Schema:
         ]
         self.context: Hashable = hash((frozenset(self.relations), state))
 
-    def resolve(self, table: exp.Table) -> TableName | None:
+    @cached_property
+    def tables(self) -> dict[TableName, Relation]:
+        return {
+            TableName(relation.schema, relation.name): relation
+            for relation in self.relations
+            if relation.database == self._database
+            and (not relation.is_view or self._only_reads_files(relation.definition))
+        }
+
+    def _only_reads_files(self, definition: str) -> bool:
+        if "parquet" not in definition.lower() or not parquet_patterns(definition):
+            return False
+        natures = {self.function_natures.get(name) for name in _calls(definition)}
+        return natures == {None} and not any(word in definition.lower() for word in _CLOCK)
+
+    def resolve(self, table: exp.Table, *, in_view: bool = False) -> TableName | None:
+        relation = self.find(table, in_view=in_view)
+        name = relation and TableName(relation.schema, relation.name)
+        return name if name and self.tables.get(name) is relation else None
+
+    def find(self, table: exp.Table, *, in_view: bool) -> Relation | None:
+        """A view looks in its own schema first, so in one only a name with no rival is sure."""
         database, schema = fold(table.catalog), fold(table.db)
         matches = [
             relation
@@ -123,23 +141,26 @@ class Schema:
                 (fold(relation.database), fold(relation.schema)),
             }
         ]
-        if len(matches) > 1 and all(relation.database != "temp" for relation in matches):
+        if (
+            len(matches) > 1
+            and not in_view
+            and all(relation.database != "temp" for relation in matches)
+        ):
             home = self._home[0], schema or fold(self._home[1])
             matches = [found for found in matches if (found.database, fold(found.schema)) == home]
-        if len(matches) != 1:
-            return None
-        name = TableName(matches[0].schema, matches[0].name)
-        return name if self.tables.get(name) is matches[0] else None
+        return matches[0] if len(matches) == 1 else None
 
     def fields(self, table: TableName) -> list[Field]:
         if table not in self._fields:
             describe = exp.Describe(this=reference(self._database, table))
             described = self._driver.fetch(describe.sql(DIALECT))
-            definition = self.tables[table].definition
+            relation = self.tables[table]
+            definition = "" if relation.is_view else relation.definition
             collated = _positions_with(definition, TokenType.COLLATE)
             zoned = "TIME ZONE" in definition or "TIMESTAMPTZ" in definition.upper()
             unsteady = _positions_with(definition, TokenType.ALIAS) if zoned else set()
             folding = "default_collation" in self.unusual_settings
+            folding |= relation.is_view and "COLLATE" in relation.definition
             self._fields[table] = [
                 Field(
                     fold(name),

@@ -7,8 +7,7 @@ from uuid import uuid4
 from sqlglot import exp
 
 from aqua import trees
-from aqua.warehouse.duckdb.driver import Driver
-from aqua.warehouse.duckdb.schema import DIALECT
+from aqua.warehouse.duckdb.driver import DIALECT, Driver
 
 BLOCK_BYTES = 262_144
 

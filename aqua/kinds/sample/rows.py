@@ -1,0 +1,125 @@
+"""The sampled rows of one level, each with its keys, its terms and its weight.
+
+Where a sampled unit can give a group several rows, those are summed into one.
+"""
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.kinds.sample.drawing import doubled
+from aqua.kinds.sample.layout import BOOST, LEVEL, Layout
+from aqua.kinds.sample.source import SAMPLE, Source
+from aqua.rewriter import writing
+from aqua.rewriter.aggregates import ROWS, Aggregates
+from aqua.rewriter.block import PER, SUBQUERY, function_name, is_aggregate, refs
+from aqua.rewriter.decline import unsupported
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.templates import slot
+from synopses.levels import LEVELS_PER_HALVING
+
+WEIGHT, SPREAD, _UNIT = trees.column("w"), trees.column("v"), trees.column("unit")
+
+
+def term(index: int) -> exp.Column:
+    return trees.column(f"y{index}")
+
+
+def ordered(index: int) -> exp.Column:
+    return trees.column(f"x{index}")
+
+
+def _key(index: int) -> exp.Column:
+    return trees.column(f"k{index}")
+
+
+class Rows:
+    def __init__(
+        self, known: Knowledge, layout: Layout, source: Source, aggregates: Aggregates
+    ) -> None:
+        self._block, self._layout, self._source = known.block, layout, source
+        self._aggregates = aggregates
+        self.by_unit = source.unit is not None
+        if self.by_unit and (aggregates.ordered or self._block.sets):
+            raise unsupported("a quantile or grouping sets over a join that fans out")
+
+    def over_groups(self, tree: exp.Expr, passed: dict[str, exp.Expr]) -> exp.Expr:
+        """An expression of the block as one on these rows. Columns it needs are added to `passed`."""
+
+        def column(node: exp.Expr) -> exp.Expr | None:
+            if not isinstance(node, exp.Column):
+                return None
+            passed[name := f"{node.table}_{node.name}"] = node
+            return trees.column(name)
+
+        def substitute(node: exp.Expr) -> exp.Expr | None:
+            if node in self._block.keys:
+                return _key(self._block.keys.index(node))
+            if function_name(node) == SUBQUERY and refs(node):
+                raise unsupported("a subquery on the keys")
+            if is_aggregate(node):
+                if any(function_name(one) == SUBQUERY and refs(one) for one in node.walk()):
+                    raise unsupported("a subquery within an aggregate")
+                return trees.rewritten(node, column)
+            if isinstance(node, exp.Column) or function_name(node) == PER:
+                raise unsupported("a column that is spelt unlike its key")
+            return None
+
+        return trees.rewritten(tree, substitute)
+
+    def grouped(self, outputs: list[exp.Expr], passed: Mapping[str, exp.Expr]) -> exp.Select:
+        block = self._block
+        keys = [*map(_key, range(len(block.keys)))]
+        rows = self._rows(passed)
+        if self.by_unit:
+            terms = [term(index) for index in range(1, len(self._aggregates.terms))]
+            summed = [trees.named(exp.Sum(this=one), one.name) for one in terms]
+            summed.append(trees.named(trees.count(), term(ROWS).name))
+            by = [*keys, WEIGHT]
+            rows = trees.select([*by, *summed], trees.source(rows, "units"), group_by=[_UNIT, *by])
+        spread = trees.named(WEIGHT * (WEIGHT - trees.real(1)), SPREAD.name)
+        weighted = trees.select([exp.Star(), spread], trees.source(rows, "weighted"))
+        sets = [exp.Tuple(expressions=[_key(i) for i in one]) for one in block.sets]
+        group_by: list[exp.Expr] = [exp.GroupingSets(expressions=sets)] if sets else [*keys]
+        return trees.select(outputs, trees.source(weighted, "sampled"), group_by=group_by)
+
+    def _rows(self, passed: Mapping[str, exp.Expr]) -> exp.Select:
+        block, source, boost = self._block, self._source, trees.column(BOOST, SAMPLE)
+        weight, level = slot("weight"), trees.column(LEVEL, SAMPLE)
+        conditions = [level >= slot("level"), *source.conditions]
+        if source.is_boosted:
+            weight = trees.call("greatest", weight / doubled(boost), trees.real(1))
+        elif self._layout.is_boosted:
+            conditions.append(level - LEVELS_PER_HALVING * exp.cast(boost, "INT") >= slot("level"))
+
+        values = {_key(i).name: key for i, key in enumerate(block.keys)} | dict(passed)
+        for index, one in enumerate(self._aggregates.terms[1:], 1):
+            values[term(index).name] = trees.double(one.value)
+        for index, value in enumerate(self._aggregates.ordered):
+            values[ordered(index).name] = trees.double(value)
+        outputs = [trees.named(self._on_sample(value), name) for name, value in values.items()]
+        outputs.append(trees.named(weight, WEIGHT.name))
+        if source.unit:
+            outputs.append(trees.named(source.unit, _UNIT.name))
+        per = [
+            *map(self._on_sample, block.per),
+            *([weight] if block.per and source.is_boosted else []),
+        ]
+        rows = trees.select(outputs, *source.tables, where=conditions, group_by=per)
+        if block.per_conditions:
+            rows.set("having", exp.Having(this=self._on_sample(trees.all_of(block.per_conditions))))
+        return rows
+
+    def finished(self, query: exp.Select) -> exp.Select:
+        """With its subqueries written out."""
+        return writing.with_subqueries(
+            query, self._block, self._source.relation, self._source.rewrite
+        )
+
+    def _on_sample(self, tree: exp.Expr) -> exp.Expr:
+        def unmarked(node: exp.Expr) -> exp.Expr | None:
+            is_marker = function_name(node) == PER
+            return self._block.per_values[int(node.expressions[0].name)] if is_marker else None
+
+        return self._source.rewrite(trees.rewritten(tree, unmarked))

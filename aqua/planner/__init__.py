@@ -1,0 +1,5 @@
+"""From a query to an estimate, or to the reason that there is none."""
+
+from aqua.planner.cache import Planner
+
+__all__ = ["Planner"]

@@ -1,0 +1,166 @@
+"""Making the plan for one template."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from aqua.answer import Column
+from aqua.catalog.model import Catalog, Synopsis
+from aqua.kinds import KINDS
+from aqua.kinds.base import Plan
+from aqua.planner.plans import Branch, Exact, FirstOf, Shortlisted, UnionPlan
+from aqua.rewriter import writing
+from aqua.rewriter.block import SUBQUERY, Block, Union, function_name, has_aggregate, refs
+from aqua.rewriter.costs import exact_seconds
+from aqua.rewriter.decline import Decline, Postponed, each_possible, unsupported
+from aqua.rewriter.functions import is_repeatable
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.normalise import Normaliser
+from aqua.rewriter.outer_joins import simplify_left_joins
+from aqua.rewriter.templates import Constants, Text, slot
+from aqua.tracker import Tracker
+from aqua.warehouse.base import Family, TableName, Warehouse
+
+
+def readings(tree: exp.Expr, warehouse: Warehouse) -> list[tuple[Block | Union, bool]]:
+    """The query's normal forms, each with whether its views leave the clock alone."""
+    if setting := warehouse.unusual_setting():
+        raise Decline(f"the warehouse's setting {setting} is not at its default")
+    found: list[tuple[Block | Union, bool]] = []
+    for whole_keys in (True, False):
+        normaliser = Normaliser(warehouse, whole_keys=whole_keys)
+        try:
+            found.append((normaliser.normalise(tree), normaliser.is_repeatable))
+        except Decline:
+            if not found and not (whole_keys and normaliser.met_choice):
+                raise
+        if not normaliser.met_choice:
+            break
+    return found
+
+
+@dataclass
+class Planning:
+    warehouse: Warehouse
+    catalog: Catalog
+    constants: Constants
+    files: dict[TableName, Hashable]  # is filled with the state of the files that a plan rests on
+
+    def plan(self, tree: exp.Expr) -> Plan:
+        self._tracker = Tracker(self.warehouse, self.catalog, patient=False)
+        return FirstOf(each_possible(readings(tree, self.warehouse), lambda one: self._form(*one)))
+
+    def _form(self, form: Block | Union, steady: bool) -> Plan:
+        blocks = form.branches if isinstance(form, Union) else [form]
+        if not any(has_aggregate(tree) for block in blocks for tree in block.of_groups):
+            raise Decline("the query has no aggregate to estimate")
+        columns = self.warehouse.describe(self.constants.query.sql, self.constants.parameters)
+        if any(len(columns) != len(block.outputs) for block in blocks):
+            raise unsupported("a select list that the warehouse expands")
+        steady &= is_repeatable(self.constants.query.tokens, self.warehouse)
+        if isinstance(form, Block):
+            return self._block(self._knowledge(form, steady), columns)
+        if form.order and any(map(self._is_collated, blocks)):
+            raise unsupported("a UNION ALL that is sorted under a collation")
+        return UnionPlan([self._branch(block, columns, steady) for block in blocks], form, columns)
+
+    def _is_collated(self, block: Block) -> bool:
+        fields = {alias: self.warehouse.fields(table) for alias, table in block.tables.items()}
+        odd = {
+            (alias, one.name)
+            for alias in fields
+            for one in fields[alias]
+            if one.family is Family.OTHER
+        }
+        return bool(odd & refs(*block.outputs)) or any(
+            tree.find(exp.Collate) for tree in block.outputs
+        )
+
+    def _knowledge(self, block: Block, steady: bool) -> Knowledge:
+        tables = set(block.every_table.values())
+        self.files |= {
+            t: state for t in tables if (state := self.warehouse.file_state(t)) is not None
+        }
+        synopses = [one for one in self.catalog.synopses.values() if one.definition.table in tables]
+        for table in {table for one in synopses for table in one.versions} - tables:
+            if (state := self.warehouse.file_state(table)) is not None:
+                self.files[table] = state
+        fresh = []
+        for synopsis in synopses:
+            problem, settled = self._tracker.check(synopsis)
+            if not settled:
+                raise Postponed(f"{synopsis.definition.name} may be stale: {problem}")
+            fresh += [] if problem else [synopsis]
+        return Knowledge(block, self.warehouse, self._tracker, fresh, is_repeatable=steady)
+
+    def _block(self, known: Knowledge, columns: Sequence[Column]) -> Plan:
+        if not known.block.aggregated:
+            raise Decline("the query has no aggregate to estimate")
+        synopses = self._on_own_tables(known)
+        simplify_left_joins(known)
+        shortlists = self._shortlists(known)
+        found = each_possible(
+            synopses, lambda one: KINDS[one.definition.kind].plans(one, known, columns)
+        )
+        plan = FirstOf(
+            sorted((plan for plans in found for plan in plans), key=lambda one: one.cost)
+        )
+        return Shortlisted(shortlists, plan) if shortlists else plan
+
+    def _on_own_tables(self, known: Knowledge) -> list[Synopsis]:
+        """The fresh synopses on the block's tables, the largest table's first."""
+        tables = set(known.block.tables.values())
+        synopses = [one for one in self.catalog.synopses.values() if one.definition.table in tables]
+        synopses.sort(key=lambda one: (-one.versions[one.definition.table].rows, -one.rows))
+        if not synopses:
+            raise Decline(f"there is no synopsis on {', '.join(sorted(t.name for t in tables))}")
+        fresh = [one for one in synopses if one in known.synopses]
+        # A sample of a smaller table cannot stand in for a stale one of the table that is aggregated.
+        if all(one.definition.table != synopses[0].definition.table for one in fresh):
+            name, problem = synopses[0].definition.name, self._tracker.check(synopses[0]).problem
+            raise Decline(f"{name} is stale: {problem}; run REFRESH SYNOPSES")
+        return fresh
+
+    def _shortlists(self, known: Knowledge) -> dict[str, Branch]:
+        """Put a slot for each subquery such as IN (<the top five>), which is answered first."""
+        found = {}
+        for node in [n for test in known.block.conditions for n in test.find_all(exp.Anonymous)]:
+            if function_name(node) != SUBQUERY or refs(node) or node.arg_key != "query":
+                continue
+            inner = known.block.subqueries[name := node.expressions[0].name]
+            is_short = inner.limit is not None and any(map(has_aggregate, inner.order))
+            if (
+                is_short
+                and len(inner.outputs) == 1
+                and not inner.outputs[0].find(exp.AggFunc, exp.Collate)
+            ):
+                inner = replace(inner, must_be_sure=True)
+                found[f"@{name}"] = self._either(
+                    self._knowledge(inner, known.is_repeatable), [Column(name, "")]
+                )
+                node.replace(slot(f"@{name}"))
+        return found
+
+    def _branch(self, block: Block, columns: Sequence[Column], steady: bool) -> Branch:
+        """A part of a union, whose columns take the union's types."""
+        kinds = [exp.DataType.build(one.type, dialect=self.warehouse.dialect) for one in columns]
+        pairs = zip(block.outputs, kinds, strict=True)
+        outputs = [exp.Cast(this=tree.copy(), to=kind) for tree, kind in pairs]
+        known = self._knowledge(replace(block, outputs=[*outputs]), steady)
+        return self._either(known, columns)
+
+    def _either(self, known: Knowledge, columns: Sequence[Column]) -> Branch:
+        def table(alias: str) -> exp.Table:
+            return self.warehouse.table(known.tables[alias])
+
+        def exact() -> Exact:
+            text = Text(self.warehouse.sql(writing.as_query(known.block, table)))
+            return Exact(text, exact_seconds(known))
+
+        makers: list[Callable[[], Exact | Plan]] = [exact, lambda: self._block(known, columns)]
+        ways = each_possible(makers, lambda make: make())
+        plan = next((way for way in ways if isinstance(way, Plan)), None)
+        return Branch(plan, next((way for way in ways if isinstance(way, Exact)), None))

@@ -1,0 +1,63 @@
+"""The numbers that a block's expressions are evaluated on, with one element for each group."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from synopses.estimates import Bracket, Estimate, Noise, Totals
+from synopses.intervals import Array, Interval
+from synopses.quantiles import Distribution
+
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    totals: Totals
+    distributions: Sequence[Sequence[Distribution]]
+    exact_values: Sequence[Array]  # of expressions on the keys; NaN for NULL
+    noise: Noise
+    whole: Mask  # groups of which every row was read
+    whole_values: Sequence[Array] = ()  # what the warehouse computed for those
+    independent: bool = True  # false if one sampled unit can count towards several groups
+    bounds: Sequence[Interval] = ()  # of the arguments of lower_bound and upper_bound
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+    def times(self, factor: float) -> Frame:
+        return replace(self, noise=self.noise.times(factor))
+
+    def take(self, rows: Positions) -> Frame:
+        def some(values: Any) -> Any:
+            return values[..., rows] if np.ndim(values) else values
+
+        noise = self.noise
+        covariances = {pair: some(values) for pair, values in noise.covariances.items()}
+        return Frame(
+            {index: some(values) for index, values in self.totals.items()},
+            [[each[row] for row in rows] for each in self.distributions],
+            [*map(some, self.exact_values)],
+            Noise(covariances, some(noise.excess_weights), noise.confidence, some(noise.scale)),
+            some(self.whole),
+            [*map(some, self.whole_values)],
+            self.independent,
+        )
+
+    def spread(self, values: Any) -> Array:
+        """An element for each group, where one may have stood for all."""
+        return values if np.ndim(values) else np.full(len(self), values)
+
+
+Value = Estimate | Bracket
+Evaluator = Callable[[Frame], Value]
+
+
+def bracket(value: Value, frame: Frame) -> Bracket:
+    return value if isinstance(value, Bracket) else value.bracket(frame.noise)

@@ -1,0 +1,48 @@
+"""Writing a block back as a query that gives its exact answer."""
+
+from collections.abc import Callable, Iterable
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.rewriter.block import SUBQUERY, Block, function_name
+from aqua.rewriter.decline import unsupported
+
+Relation = Callable[[str], exp.Table | exp.Select]  # what to read for an alias
+
+
+def as_query(block: Block, relation: Relation) -> exp.Select:
+    if block.per or block.sets or block.qualify or block.has_windows:
+        raise unsupported("a subquery with windows, grouping sets or aggregates of aggregates")
+    sources = joined(block, block.tables, relation)
+    query = trees.select(block.outputs, *sources, where=block.conditions, group_by=block.keys)
+    if block.having:
+        query.set("having", exp.Having(this=trees.all_of(block.having)))
+    if block.order:
+        query.set("order", exp.Order(expressions=[item.copy() for item in block.order]))
+    query = query if block.limit is None else query.limit(block.limit)
+    return with_subqueries(query.offset(block.offset) if block.offset else query, block, relation)
+
+
+def joined(block: Block, aliases: Iterable[str], relation: Relation) -> list[exp.Expr]:
+    """Items of FROM. Those that are left joined come last, since they may look at any other."""
+    items = {alias: trees.source(relation(alias), alias) for alias in aliases}
+    return [item for alias, item in items.items() if alias not in block.optional] + [
+        exp.Join(this=items[alias], side="LEFT", on=trees.all_of(tests))
+        for alias, tests in block.optional.items()
+        if alias in items
+    ]
+
+
+def with_subqueries(
+    query: exp.Select,
+    block: Block,
+    relation: Relation,
+    adapt: Callable[[exp.Expr], exp.Expr] = trees.bare,
+) -> exp.Select:
+    """Write out the subqueries that a query has markers for, in place, and `adapt` each."""
+    for node in list(query.find_all(exp.Anonymous)):
+        if function_name(node) == SUBQUERY:
+            inner = adapt(as_query(block.subqueries[node.expressions[0].name], relation))
+            node.replace(inner if isinstance(node.parent, exp.Exists) else exp.Subquery(this=inner))
+    return query

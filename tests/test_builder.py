@@ -10,6 +10,7 @@ import pytest
 import aqua
 
 TOTAL = "SELECT sum(amount) FROM sales"
+ON_SALES = {"sales_sample", "sales_by_customer_id"}
 SCHEMA = "SELECT schema_name, table_name, sql FROM duckdb_tables() ORDER BY ALL"
 
 
@@ -42,13 +43,12 @@ def test_the_budget_is_kept_but_for_partly_filled_blocks(shop, plain_shop, built
 
 def test_a_budget_in_bytes(con):
     con.execute("create synopses on Sales budget 2 MB")
-    [sales] = shown(con).values()
-    assert 500_000 < sales["bytes"] <= 2_000_000
+    assert 1_000_000 < sum(one["bytes"] for one in shown(con).values()) <= 2_000_000
 
 
 def test_building_again_replaces_only_what_aqua_chose(con):
     con.execute("CREATE SYNOPSIS mine ON sales USING uniform; CREATE SYNOPSES; CREATE SYNOPSES")
-    assert set(shown(con)) == {"mine", "sales_sample", "customers_sample"}
+    assert set(shown(con)) == {"mine", "customers_sample", *ON_SALES}
 
 
 def test_rate_caps_the_rows(con):
@@ -78,7 +78,7 @@ def test_dropping_leaves_nothing(plain_copy, oracle):
     with aqua.connect(plain_copy) as con:
         con.execute("CREATE SYNOPSES; CREATE SYNOPSIS s ON stores USING uniform; DROP SYNOPSIS S")
         con.execute("DROP SYNOPSES ON customers; DROP SYNOPSIS IF EXISTS s")
-        assert set(shown(con)) == {"sales_sample"}
+        assert set(shown(con)) == ON_SALES
         con.execute("DROP SYNOPSES")
         assert con.execute(SCHEMA).fetchall() == oracle.execute(SCHEMA).fetchall()
         assert not con.execute("FROM duckdb_schemas() WHERE schema_name = 'aqua'").fetchall()

@@ -13,9 +13,9 @@ from aqua.statements.model import DEFAULT_BUDGET, Budget
 from aqua.warehouse.base import TableName
 
 _HIGHEST_RATE = 0.5  # beyond this a sample saves no time
-_BY_KEY = 0.3  # of the rate, for samples of whole keys, which fewer queries need
+_BY_KEY = 0.27  # of the rate, for samples of whole keys, which fewer queries need
 _FEWEST_ROWS = 1_000
-_HEADROOM = 0.96  # sizes are foreseen from a trial
+_HEADROOM = 0.99  # sizes are foreseen from a trial, which compresses a little worse
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Choice:
         """Lower the rates of synopses that turned out this large."""
         factor = self.allowance / size
         for design in self.designs:
-            _set_rate(design, design.definition.options["rate"] * factor * _HEADROOM)
+            _set_rate(design, design.definition.options["rate"] * factor * _HEADROOM**4)
 
 
 def choose(
@@ -42,7 +42,8 @@ def choose(
         names.add(name := _unused(f"{table.name.lower()}_sample", names))
         definition = Definition(name, table, "uniform", seed=seed, automatic=True)
         designs.append(KINDS[definition.kind].design(definition, survey, links))
-        if column := _key_to_a_large_table(survey, links, table):
+        if link := links.main(table):
+            [column] = link.columns
             names.add(name := _unused(f"{table.name.lower()}_by_{column}", names))
             definition = Definition(name, table, "join_key", [column], seed=seed, automatic=True)
             designs.append(KINDS[definition.kind].design(definition, survey, links))
@@ -65,17 +66,6 @@ def choose(
             f"a sample of {_FEWEST_ROWS:,} takes about {_FEWEST_ROWS * whole / largest:,.0f} bytes"
         )
     return Choice(designs, total, allowance)
-
-
-def _key_to_a_large_table(survey: Survey, links: LinkFinder, table: TableName) -> str | None:
-    """The column that joins it to the largest other table, if that is too large to join whole."""
-    found = [
-        (survey.rows(link.target), link.columns[0])
-        for link in links.links(table)
-        if len(link.columns) == 1
-    ]
-    rows, column = max(found, default=(0, None))
-    return column if rows > SMALL_TABLE_ROWS else None
 
 
 def _share(design: Design) -> float:

@@ -45,6 +45,12 @@ class LinkFinder:
             self._links[table] = found
         return self._links[table]
 
+    def main(self, table: TableName) -> Link | None:
+        """Its join on one column to the largest other table, unless that is small."""
+        single = [link for link in self.links(table) if len(link.columns) == 1]
+        link = max(single, key=lambda link: self._survey.rows(link.target), default=None)
+        return link if link and self._survey.rows(link.target) > SMALL_TABLE_ROWS else None
+
     def _by_name(self, table: TableName) -> Iterator[Link]:
         columns = self._survey.glimpse(table).columns
         stems = {name: stem for name, stem in self._stems[table].items() if columns[name].keylike}

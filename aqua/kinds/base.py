@@ -39,6 +39,10 @@ class Plan(ABC):
 
     cost: tuple[float, ...]  # plans are tried from the least upwards
 
+    def dominates(self, other: "Plan") -> bool:
+        """Whether the other plan is sure to fail wherever this one does."""
+        return False
+
     @abstractmethod
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
         """Raises Decline if these constants and settings cannot be served."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, groupby
 
 from sqlglot import exp
 
@@ -102,19 +103,20 @@ class Planning:
         synopses = self._on_own_tables(known)
         simplify_left_joins(known)
         shortlists = self._shortlists(known)
-        found = each_possible(
-            synopses, lambda one: KINDS[one.definition.kind].plans(one, known, columns)
-        )
-        plan = FirstOf(
-            sorted((plan for plans in found for plan in plans), key=lambda one: one.cost)
-        )
+        plan = FirstOf(_best_plans(synopses, known, columns))
         return Shortlisted(shortlists, plan) if shortlists else plan
 
     def _on_own_tables(self, known: Knowledge) -> list[Synopsis]:
         """The fresh synopses on the block's tables, the largest table's first."""
         tables = set(known.block.tables.values())
         synopses = [one for one in self.catalog.synopses.values() if one.definition.table in tables]
-        synopses.sort(key=lambda one: (-one.versions[one.definition.table].rows, -one.rows))
+        synopses.sort(
+            key=lambda one: (
+                -one.versions[one.definition.table].rows,
+                one.definition.table,
+                -one.rows,
+            )
+        )
         if not synopses:
             raise Decline(f"there is no synopsis on {', '.join(sorted(t.name for t in tables))}")
         fresh = [one for one in synopses if one in known.synopses]
@@ -164,3 +166,25 @@ class Planning:
         ways = each_possible(makers, lambda make: make())
         plan = next((way for way in ways if isinstance(way, Plan)), None)
         return Branch(plan, next((way for way in ways if isinstance(way, Exact)), None))
+
+
+def _best_plans(
+    synopses: list[Synopsis], known: Knowledge, columns: Sequence[Column]
+) -> list[Plan]:
+    """Those on the largest table that has any, the cheapest first."""
+
+    def plans_of(synopsis: Synopsis) -> list[Plan]:
+        return KINDS[synopsis.definition.kind].plans(synopsis, known, columns)
+
+    declines = []
+    for _, on_table in groupby(synopses, lambda one: one.definition.table):
+        try:
+            found = list(chain(*each_possible(on_table, plans_of)))
+        except Decline as decline:
+            declines.append(decline)
+            continue
+        found.sort(key=lambda plan: plan.cost)
+        return [
+            plan for i, plan in enumerate(found) if not any(o.dominates(plan) for o in found[:i])
+        ]
+    raise declines[0]

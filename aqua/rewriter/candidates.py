@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import chain
 
 from sqlglot import exp
@@ -26,6 +27,14 @@ from aqua.warehouse.base import Family
 _MOST_COMBINATIONS = 2_000_000  # that a proof may have to go through
 
 
+class Effort(Enum):
+    """How much is done to rule groups out."""
+
+    KEYS = auto()
+    FILTERS = auto()  # on the keys' tables, and on the filtered tables that they join
+    JOINS = auto()
+
+
 @dataclass(eq=False)
 class Listing:
     """A relation that holds every combination of values of some columns of one table."""
@@ -40,9 +49,10 @@ class Listing:
 
 
 class Candidates:
-    def __init__(self, known: Knowledge, *, filtered: bool, first: Listing | None = None) -> None:
+    def __init__(self, known: Knowledge, effort: Effort, first: Listing | None = None) -> None:
         """`first` is the list to use for its columns."""
         self._known, block = known, known.block
+        filtered = effort is not Effort.KEYS
         conditions = [test for test in block.conditions if filtered and self._is_cheap(test)]
         if marked(PER, *block.keys) or marked(SUBQUERY, *block.keys):
             raise Decline(
@@ -63,7 +73,9 @@ class Candidates:
                     "no group is missing"
                 )
         self._size = math.prod(one.rows for one in set(self._lists.values()))
-        self._follow_joins([*conditions, *block.joins] if filtered else [])
+        own = [aliases for test in conditions if len(aliases := {a for a, _ in refs(test)}) == 1]
+        reach = set(block.tables) if effort is Effort.JOINS else set().union(*own)
+        self._follow_joins([*conditions, *block.joins], reach)
         for condition in conditions:
             self._place(condition)
         self._left = {
@@ -178,14 +190,14 @@ class Candidates:
                 self._lists.setdefault((best.alias, name), best)
         return best is not None
 
-    def _follow_joins(self, conditions: list[exp.Expr]) -> None:
+    def _follow_joins(self, conditions: list[exp.Expr], reach: set[str]) -> None:
         """Add lists along joins, so that a filter on one table can rule out keys of another."""
         pairs = [pair for condition in conditions if (pair := equated(condition))]
         size = -1
         while size != len(self._lists):
             size = len(self._lists)
             for near, far in (*pairs, *((b, a) for a, b in pairs)):
-                if near in self._lists and far not in self._lists:
+                if near in self._lists and far not in self._lists and far[0] in reach:
                     self._add(far, {far})
 
     def _place(self, condition: exp.Expr) -> None:

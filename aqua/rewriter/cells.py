@@ -146,4 +146,6 @@ def _bracket(formula: Formula, frame: Frame) -> Bracket:
     ends = replace(found.ends, low=low, high=high)
     if (collapsed := (low == high) & ~frame.whole).any():
         ends = ends.replaced(collapsed, formula.bracket(frame.times(_CERTAIN)).ends)
-    return Bracket(found.value, ends)
+    return Bracket(
+        found.value, ends.only_where(~formula.may_be_null(frame)) if frame.blanks else ends
+    )

@@ -42,6 +42,13 @@ class Formula:
             return found
         return found.replaced(frame.whole, Bracket.point(frame.whole_values[self.whole_value]))
 
+    def may_be_null(self, frame: Frame) -> Mask:
+        """Where the sample has no value for one of its totals."""
+        blank = np.zeros(len(frame), bool)
+        for index in self.totals & frame.blanks.keys():
+            blank |= frame.blanks[index]
+        return blank & ~frame.whole if self.whole_value is not None else blank | blank.any()
+
     def nulls(self, frame: Frame) -> Mask:
         return reduce(np.logical_or, (window.nulls(frame) for window in self.windows))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ Positions = NDArray[np.intp]
 @dataclass(frozen=True, slots=True)
 class Frame:
     totals: Totals
+    blanks: Mapping[int, Mask]  # where a total had no term, so that it is 0 here but may be NULL
     distributions: Sequence[Sequence[Distribution]]
     exact_values: Sequence[Array]  # of expressions on the keys; NaN for NULL
     noise: Noise
@@ -42,6 +43,7 @@ class Frame:
         covariances = {pair: some(values) for pair, values in noise.covariances.items()}
         return Frame(
             {index: some(values) for index, values in self.totals.items()},
+            {index: some(values) for index, values in self.blanks.items()},
             [[each[row] for row in rows] for each in self.distributions],
             [*map(some, self.exact_values)],
             Noise(covariances, some(noise.excess_weights), noise.confidence, some(noise.scale)),

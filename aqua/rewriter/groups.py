@@ -8,7 +8,7 @@ import math
 from sqlglot import exp
 
 from aqua.rewriter.block import Ref, as_ref
-from aqua.rewriter.candidates import Candidates
+from aqua.rewriter.candidates import Candidates, Effort
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.lookups import Lookup
@@ -24,9 +24,13 @@ class GroupProof:
         self._listed = _listed(known)
         self._counts: list[Lookup[float]] = []
         try:
-            for filtered in (False, True) if block.keys else ():
-                query = Candidates(known, filtered=filtered).count()
-                self._counts.append(Lookup(known, query, lambda rows: math.prod(rows[0]), math.inf))
+            queries = set()
+            for effort in Effort if block.keys else ():
+                if (query := Candidates(known, effort).count()) not in queries:
+                    queries.add(query)
+                    self._counts.append(
+                        Lookup(known, query, lambda rows: math.prod(rows[0]), math.inf)
+                    )
         except Decline:
             if not self._counts and self._listed == math.inf:
                 raise

@@ -220,6 +220,8 @@ class Normaliser:
         inner = self._query(query, replace(place, outer=outer))
         if isinstance(inner, Union):
             raise unsupported("a UNION ALL in a subquery")
+        if isinstance(query.parent, exp.Exists) and not inner.aggregated:
+            inner.outputs = [trees.integer(1)]
         self._subqueries[name := f"q{next(self._numbers)}"] = inner
         outside = {ref for ref in refs(*inner.expressions) if ref[0] not in inner.tables}
         return marker(SUBQUERY, name, outside)

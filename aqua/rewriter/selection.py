@@ -109,7 +109,7 @@ def _passing(condition: Formula | None, frame: Frame, caution: float) -> tuple[M
     sure, possible = (
         np.broadcast_to(f(truth), len(frame)) for f in (truths.surely, truths.possibly)
     )
-    return sure, possible
+    return sure & ~condition.may_be_null(frame), possible
 
 
 def _rivals(others: Positions, near: Array, kept_far: Array) -> Positions:

@@ -102,6 +102,8 @@ def test_a_write_by_a_trigger(con):
 
 def test_a_changed_dimension(con):
     con.execute("UPDATE stores SET area = 0 WHERE store_id = 11")
+    assert "sales_sample" not in con.execute(JOINED).answer.synopses
+    con.execute("DROP SYNOPSIS sales_by_customer_id")  # which stores nothing of other tables
     assert "stores has changed" in con.execute(JOINED).answer.reason
 
 

@@ -280,11 +280,15 @@ class Attempts:
             max_missing_group=math.ceil(max(sizes, default=0) * self._unit_rows),
         )
 
+    def rows_wanted(self, settings: Settings) -> float:
+        """The fewest sampled rows with which a group could meet the target."""
+        if self.cells.has_total:
+            return rows_for_count(settings.error, settings.confidence)
+        return multipliers(settings.confidence)[1] / settings.error
+
     def _for_unseen(self, level: int, settings: Settings, boost: int) -> int:
         """The level at which a group that did not show here could, at best, meet the target."""
-        unseen = multipliers(settings.confidence)[1]
-        counted = rows_for_count(settings.error, settings.confidence)
-        wanted = counted if self.cells.has_total else unseen / settings.error
+        unseen, wanted = multipliers(settings.confidence)[1], self.rows_wanted(settings)
         whole = self.levels.reaching(2.0**-boost)
         return min(max(level - max(steps(wanted / unseen), LEVELS_PER_HALVING), whole), level - 1)
 

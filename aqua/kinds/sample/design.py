@@ -35,6 +35,7 @@ class SampleDesign(Design):
         if not definition.automatic:
             _check(definition, self._glimpse)
         self._roles = _roles(definition.table, links)
+        self._main = links.main(definition.table) if definition.automatic else None
         if self._by_key and definition.automatic:
             del self._roles[1:]  # what it is joined to has a sample of its own
         joining = {name for link in links.links(definition.table) for name in link.columns}
@@ -139,9 +140,16 @@ class SampleDesign(Design):
         joining = {name for link in children if link for name in link.columns}
         joining.update([*self._groupings, *self.definition.columns] if role.number == 0 else ())
         rows = survey.rows(self.definition.table)
+        # A measure of a distant table is seldom summed over these rows, and the table of the main
+        # join can be reached through its own sample.
+        is_remote = role.parent > 0 or (role.link is not None and role.link == self._main)
         everything = role.number == 0 and not self.definition.automatic
         for name, seen in glimpse.columns.items():
-            if everything or name in joining or _worth_storing(seen, role, survey, rows):
+            if (
+                everything
+                or name in joining
+                or _worth_storing(seen, role, survey, rows, is_remote=is_remote)
+            ):
                 role.columns[name] = f"t{role.number}_{name}"
         if role.link:
             parent = self._roles[role.parent]
@@ -217,12 +225,14 @@ def _verified(roles: list[Role], facts: Mapping[TableName, Facts]) -> list[Role]
     return list(kept.values())
 
 
-def _worth_storing(seen: Impression, role: Role, survey: Survey, sampled_rows: int) -> bool:
+def _worth_storing(
+    seen: Impression, role: Role, survey: Survey, sampled_rows: int, *, is_remote: bool
+) -> bool:
     if role.link and survey.rows(role.table) <= SMALL_TABLE_ROWS:  # quick to join back to
         compact = seen.field.family is not Family.FRACTION and seen.width <= _LONG_TEXT
         return compact and seen.distinct <= _HANDFUL and sampled_rows > _ROOMY
     if seen.field.family not in (Family.TEXT, Family.OTHER):
-        return True
+        return not (is_remote and seen.field.family.numeric and seen.distinct > _FEW_VALUES)
     if not role.link:
         return seen.width <= _SHORT_TEXT or seen.distinct <= survey.glimpse(role.table).rows / 5
     return seen.distinct <= _FEW_VALUES and seen.width <= _LONG_TEXT

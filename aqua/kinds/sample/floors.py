@@ -19,7 +19,7 @@ from aqua import trees
 from aqua.answer import Row
 from aqua.kinds.sample.layout import BOOST, Layout
 from aqua.rewriter.block import refs
-from aqua.rewriter.candidates import Candidates, Listing
+from aqua.rewriter.candidates import Candidates, Effort, Listing
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.lookups import Lookup
@@ -64,7 +64,7 @@ class FloorFinder:
             table = known.warehouse.own(strata.storage)
             listing = Listing(root, {*strata.columns, BOOST}, strata.rows, table)
             with suppress(Decline):
-                candidates = Candidates(known, filtered=True, first=listing)
+                candidates = Candidates(known, Effort.JOINS, listing)
                 self.keys, query = candidates.least(trees.column(BOOST, root))
                 self._lookup = Lookup(known, query.limit(_MOST_VALUES + 1), self._read, _UNKNOWN)
 

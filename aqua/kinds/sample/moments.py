@@ -93,10 +93,7 @@ class Moments:
         text, outputs, tags, width, lists = self._queries[whole]
         rows = warehouse.fetch(*(query := text.render(constants, slots)))
         try:
-            found = np.array([row[:width] for row in rows], object).reshape(-1, width).T
-            sums = found[: 1 + len(self._sums)]
-            sums[np.equal(sums, np.array(None))] = 0  # a sum of nothing
-            numbers = found.astype(float)
+            numbers = np.array([row[:width] for row in rows], float).reshape(-1, width).T
             distributions = [[_distribution(row[a], row[b]) for row in rows] for a, b in lists]
         except (TypeError, ValueError):
             raise unsupported("arithmetic on aggregates and what is not a number") from None
@@ -111,7 +108,6 @@ class Moments:
     def nothing_seen(self) -> Frame:
         """A group of which the sample has no row."""
         numbers = np.full((self._queries[False].numbers - 1, 1), np.nan)
-        numbers[: len(self._sums)] = 0
         return self._frame(
             numbers, [[_distribution(None, None)] for _ in self._queries[False].lists]
         )
@@ -119,9 +115,14 @@ class Moments:
     def _frame(self, numbers: Array, distributions: list[list[Distribution]]) -> Frame:
         count, exact = len(self._sums), len(self._formulas.exact_values)
         sums = numbers[:count]
+        blanks = {}
+        if (is_blank := np.isnan(sums)).any():
+            blanks = dict(zip(self._totals, is_blank, strict=False))
+            sums[is_blank] = 0.0
         noise = Noise({pair: sums[at] for pair, at in self._pairs.items()}, sums, confidence=0.0)
         return Frame(
             dict(zip(self._totals, sums, strict=False)),
+            blanks,
             distributions,
             list(numbers[count : count + exact]),
             noise,

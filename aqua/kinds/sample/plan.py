@@ -6,26 +6,30 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from sqlglot import exp
 
+from aqua import trees
 from aqua.answer import Column
 from aqua.catalog.model import Synopsis
 from aqua.kinds.base import Plan, Result
 from aqua.kinds.sample.attempts import Attempt, Attempts
-from aqua.kinds.sample.layout import Layout
+from aqua.kinds.sample.layout import LEVEL, Layout
 from aqua.kinds.sample.memory import MEMORY
-from aqua.kinds.sample.source import Source
+from aqua.kinds.sample.source import SAMPLE, Source
 from aqua.rewriter import costs
 from aqua.rewriter.decline import Decline, NotWorthwhile
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.lookups import Lookup
 from aqua.rewriter.sieves import sieves
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
 from synopses.estimates import rows_for_count
-from synopses.levels import steps
+from synopses.levels import Levels, steps
 
 # A smaller level would be no faster, and would say less about the size that is needed.
 _FEWEST_ROWS = 16_000
+_PROBED_ROWS = 200_000
 # With fewer rows than this in a group, a forecast is itself worth checking on a modest level.
 _ENOUGH_TO_FORECAST = 50
 # A forecast that could be off by more than this factor is given a level to spare.
@@ -67,13 +71,28 @@ class SamplePlan(Plan):
         others = sum(map(known.rows, source.partners)) / max(known.rows(source.root), 1)
         joins = len(source.joined_back) + (source.unit is not None)
         self._row_seconds = costs.sampled_row_seconds(known, joins) * (1 + others)
-        self.cost = (self._fixed_seconds, synopsis.rows)
+        self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
+        self.cost = (self._fixed_seconds, -self._levels.rate(self._first))
+        self._largest_group = (
+            _largest_group(synopsis, known, source, self._levels)
+            if attempts.coverage.obstacle
+            else None
+        )
+
+    def dominates(self, other: Plan) -> bool:
+        if not (isinstance(other, SamplePlan) and other._is_even):
+            return False
+        ours, theirs = (plan._levels.rate(plan._first) for plan in (self, other))
+        return ours >= theirs and self._unit_rows <= other._unit_rows
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
         attempts = self._attempts
         obstacle = attempts.coverage.obstacle
         if obstacle and settings.groups == "all" and not attempts.selector.can_exclude:
             raise Decline(obstacle)
+        wanted = attempts.rows_wanted(settings)
+        if self._largest_group and self._largest_group(warehouse, constants) < wanted:
+            raise Decline(f"no group has enough rows in {self._synopsis.definition.name}")
         largest = self._largest_worthwhile(settings.min_gain)
         target = settings.error, settings.confidence, settings.groups, largest
         template = hash((self._identity, target, constants.shape))
@@ -140,3 +159,23 @@ class SamplePlan(Plan):
         rate, groups = self._levels.rate(level), coverage.most_groups(warehouse, constants)
         wanted = rows_for_count(settings.error, settings.confidence)
         return rate * passing < (1 - rate) * groups * wanted
+
+
+def _largest_group(
+    synopsis: Synopsis, known: Knowledge, source: Source, levels: Levels
+) -> Lookup[float] | None:
+    """About the most rows that a group has in the whole sample, whatever the filters."""
+    keys = [] if known.block.sets else list(filter(None, map(source.stored_form, known.block.keys)))
+    if not keys:
+        return None
+    level = max(levels.holding(_PROBED_ROWS), 0)
+    sample = trees.source(known.warehouse.own(synopsis.storage), SAMPLE)
+    sizes = trees.select(
+        [trees.named(trees.count(), "n")],
+        sample,
+        where=[trees.column(LEVEL) >= level],
+        group_by=keys,
+    )
+    largest = trees.select([exp.Max(this=trees.column("n"))], trees.source(sizes, "sizes"))
+    scale = source.unit_rows * levels.rate(0) / levels.rate(level)
+    return Lookup(known, largest, lambda rows: scale * (rows[0][0] or 0), math.inf)

@@ -78,6 +78,12 @@ class Source:
     def rewrite(self, tree: exp.Expr) -> exp.Expr:
         return trees.rewritten(tree, lambda node: self._value(as_ref(node)))
 
+    def stored_form(self, tree: exp.Expr) -> exp.Expr | None:
+        """For a column that is stored, or equals one that is."""
+        ref = as_ref(tree)
+        equals = sorted(self._equal.get(ref, {ref})) if ref else []
+        return next(filter(None, map(self._value, equals)), None)
+
     def _value(self, ref: Ref | None) -> exp.Expr | None:
         if ref is None or (role := self._stored.get(ref[0])) is None:
             return None

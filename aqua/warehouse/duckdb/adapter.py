@@ -37,6 +37,7 @@ from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
 _COMMANDS = itertools.count(1)
 # DuckDB would open these as an empty database in memory, where synopses would be lost.
 _DATA_FILES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+_VECTOR_ROWS, _ROWS_PER_VECTOR = 2048, 32
 _STRIPES, _STRIPE_ROWS = 32, 512
 
 
@@ -221,8 +222,15 @@ class DuckDB(Warehouse):
         return trees.double(top_bits) * trees.real(2.0**-53)
 
     def glimpse(self, table: TableName, rate: float) -> exp.Select:
-        names = [one.name for one in self.fields(table)] if self._definition(table) else ["rowid"]
-        chosen = self.unit([*map(trees.column, names)]) < trees.real(rate)
+        if self._definition(table):
+            number = self.unit([trees.column(one.name) for one in self.fields(table)])
+        else:
+            # A vector with no row chosen is not decompressed, so rows are taken from only some.
+            rowid, vectors = trees.column("rowid"), min(rate * _VECTOR_ROWS / _ROWS_PER_VECTOR, 1)
+            vector = exp.IntDiv(this=rowid, expression=trees.integer(_VECTOR_ROWS))
+            is_read = self.unit([vector, trees.integer(0)]) < trees.real(vectors)
+            number = exp.case().when(is_read, self.unit([rowid]) * trees.real(vectors))
+        chosen = number < trees.real(rate)
         return trees.select([exp.Star()], self.table(table), where=[chosen])
 
     def row_id(self, alias: str) -> exp.Expr:

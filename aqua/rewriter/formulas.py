@@ -215,6 +215,8 @@ def reads_bounds(tree: exp.Expr) -> bool:
 def rounded(inner: Evaluator, places: int | None) -> Evaluator:
     if places is None:
         return inner
+    if places == 0:
+        return partial(_through, np.rint, inner)
     scale = 10.0 ** max(min(places, 300), -300)
     return partial(_through, lambda value: np.rint(value * scale) / scale, inner)
 

@@ -141,11 +141,11 @@ class Text:
         self._pieces = sql.split(_MARK)
         self.constants = tuple(name for name in self._pieces[1::2] if name[0] in "#$@")
 
-    def render(self, constants: Constants, own: Mapping[str, exp.Expr] | None = None) -> Rendered:
-        """`own` has the values for slots that a plan made itself."""
+    def render(self, constants: Constants, own: Mapping[str, str] | None = None) -> Rendered:
+        """`own` has the SQL for slots that a plan made itself."""
         parameters: dict[str, Any] = {}
         texts = {name: constants.fill(name, parameters) for name in self.constants}
-        texts |= {name: constants.sql(value) for name, value in (own or {}).items()}
+        texts |= own or {}
         pieces = self._pieces.copy()
         pieces[1::2] = map(texts.__getitem__, pieces[1::2])
         return Rendered("".join(pieces), parameters)

@@ -106,6 +106,7 @@ class Attempts:
             may_be_whole=self._may_be_whole,
         )
         self._is_ranked = block.is_cut and any(map(has_aggregate, block.order))
+        self._write = known.warehouse.sql
         self._slots = lru_cache(maxsize=None)(self._find_slots)
 
     def at(
@@ -292,12 +293,13 @@ class Attempts:
         whole = self.levels.reaching(2.0**-boost)
         return min(max(level - max(steps(wanted / unseen), LEVELS_PER_HALVING), whole), level - 1)
 
-    def _find_slots(self, level: int) -> dict[str, exp.Expr]:
+    def _find_slots(self, level: int) -> dict[str, str]:
         rate = self.levels.rate(level)
-        return {"level": trees.integer(level), "weight": trees.real(1 / rate)} | {
-            alias: trees.integer(Levels(partner.layout.rate, ()).reaching(rate))
+        values = {"level": trees.integer(level), "weight": trees.real(1 / rate)} | {
+            alias: trees.integer(partner.level(rate))
             for alias, partner in self._source.partners.items()
         }
+        return {name: self._write(value) for name, value in values.items()}
 
 
 def _error(measured: Measured | None) -> float:

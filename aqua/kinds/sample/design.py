@@ -20,6 +20,7 @@ from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Role, Stratification
 from aqua.warehouse.base import Family, TableName, Warehouse
 from synopses.levels import LEVELS_PER_HALVING, Levels
 
+_TIMES = (Family.DATE, Family.TIMESTAMP)
 _MOST_ROLES = 24
 _LONGEST_PATH = 4
 _FEW_VALUES, _HANDFUL = 5_000, 64
@@ -37,7 +38,9 @@ class SampleDesign(Design):
         self._roles = _roles(definition.table, links)
         self._main = links.main(definition.table) if definition.automatic else None
         if self._by_key and definition.automatic:
-            del self._roles[1:]  # what it is joined to has a sample of its own
+            self._roles = [
+                role for role in self._roles if role.parent <= 0 and role.link in (None, self._main)
+            ]
         joining = {name for link in links.links(definition.table) for name in link.columns}
         self._measures = [
             name
@@ -53,6 +56,7 @@ class SampleDesign(Design):
             self._groupings = definition.columns
         else:
             self._measures = definition.columns or self._measures * (definition.kind == "outlier")
+        self._times: list[str] = []
         for role in self._roles:
             self._choose_columns(role, survey)
         self.tables = list(dict.fromkeys(role.table for role in self._roles))
@@ -144,7 +148,13 @@ class SampleDesign(Design):
         # join can be reached through its own sample.
         is_remote = role.parent > 0 or (role.link is not None and role.link == self._main)
         everything = role.number == 0 and not self.definition.automatic
+        # A sample by key has a partner for the other table, and needs only its dates, to filter by.
+        only_dates = self._by_key and self.definition.automatic and role.link is not None
         for name, seen in glimpse.columns.items():
+            if seen.field.family in _TIMES:
+                self._times.append(f"t{role.number}_{name}")
+            elif only_dates:
+                continue
             if (
                 everything
                 or name in joining
@@ -163,10 +173,9 @@ class SampleDesign(Design):
     def _sorted(self, joined: exp.Table, names: list[str]) -> exp.Select:
         """Small levels first, and by time within each, so that a scan can skip what it may."""
         halving = exp.Floor(this=trees.column(LEVEL) / LEVELS_PER_HALVING)
-        order: list[exp.Expr] = [halving.desc()]
-        for name, seen in self._glimpse.columns.items():
-            if seen.field.family in (Family.DATE, Family.TIMESTAMP) and len(order) == 1:
-                order.append(trees.column(self._roles[0].columns[name]).asc())
+        times = [name for name in self._times if name in names]
+        theirs = [name for name in times if self._by_key and not name.startswith("t0_")]
+        order = [halving.desc(), *(trees.column(name).asc() for name in (theirs or times)[:1])]
         return trees.select(map(trees.column, [*names, LEVEL]), joined).order_by(*order)
 
 

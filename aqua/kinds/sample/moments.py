@@ -85,7 +85,7 @@ class Moments:
         self,
         warehouse: Warehouse,
         constants: Constants,
-        slots: Mapping[str, exp.Expr],
+        slots: Mapping[str, str],
         *,
         whole: bool,
     ) -> Reading:

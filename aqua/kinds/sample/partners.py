@@ -15,9 +15,11 @@ from aqua import trees
 from aqua.catalog.links import comparable
 from aqua.catalog.model import Synopsis
 from aqua.kinds.sample.layout import LEVEL, Layout
-from aqua.rewriter.block import SUBQUERY, Block, Ref, as_ref, equated, function_name, refs
+from aqua.rewriter.block import SUBQUERY, Block, Ref, as_ref, equated, function_name, marked, refs
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import slot
+from aqua.warehouse.base import Link
+from synopses.levels import LEVELS_PER_HALVING, Levels
 
 KINDS = ("uniform", "congressional", "outlier", "join_key")
 
@@ -27,12 +29,31 @@ class Partner(NamedTuple):
     synopsis: Synopsis
     layout: Layout
 
-    def rows(self, known: Knowledge) -> exp.Select:
+    def rows(self, known: Knowledge, key: Ref) -> exp.Select:
         """The table's columns under their own names, from a level that the plan fills in."""
         stored = self.layout.roles[0].columns
         outputs = [trees.named(trees.column(stored[n]), n) for n in _needed(known, self.alias)]
-        table = known.warehouse.own(self.synopsis.storage)
-        return trees.select(outputs, table, where=[trees.column(LEVEL) >= slot(self.alias)])
+        conditions = [trees.column(LEVEL) >= slot(self.alias), *self._filters(known, key)]
+        return trees.select(outputs, known.warehouse.own(self.synopsis.storage), where=conditions)
+
+    def level(self, rate: float) -> int:
+        """One that has every key of a sample at this rate. Whole halvings are read faster."""
+        level = Levels(self.layout.rate, ()).reaching(rate)
+        return level - level % LEVELS_PER_HALVING
+
+    def _filters(self, known: Knowledge, key: Ref) -> Iterator[exp.Expr]:
+        """The filters on the sampled table that this one can test, having stored its columns."""
+        alias, name = key
+        for role in self.layout.roles:
+            if role.parent == 0 and role.link == Link(
+                (str(self.layout.unit),), known.tables[alias], (name,)
+            ):
+                stored: dict[exp.Expr, exp.Expr] = {
+                    trees.column(n, alias): trees.column(at) for n, at in role.columns.items()
+                }
+                for test in known.block.conditions:
+                    if stored.keys() >= {*test.find_all(exp.Column)} and not marked(SUBQUERY, test):
+                        yield trees.rewritten(test, stored.get)
 
 
 def samples_of(known: Knowledge, alias: str) -> Iterator[tuple[Synopsis, Layout]]:

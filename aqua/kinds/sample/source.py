@@ -27,7 +27,7 @@ class Source:
         self, synopsis: Synopsis, layout: Layout, known: Knowledge, root: str, *, paired: bool
     ) -> None:
         """If `paired`, other samples stand in for their tables wherever they can."""
-        self.root, self._known = root, known
+        self.root, self._known, self._key = root, known, (root, str(layout.unit))
         block, name = known.block, synopsis.definition.name
         self._equal = _equal_columns(known)
         self._stored = self._match(layout)
@@ -72,7 +72,7 @@ class Source:
 
     def relation(self, alias: str) -> exp.Table | exp.Select:
         if alias in self.partners:
-            return self.partners[alias].rows(self._known)
+            return self.partners[alias].rows(self._known, self._key)
         return self._known.warehouse.table(self._known.tables[alias])
 
     def rewrite(self, tree: exp.Expr) -> exp.Expr:

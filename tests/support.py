@@ -19,7 +19,7 @@ def check(connection, oracle, sql, parameters=None):
     exact = oracle.execute(sql, parameters)
     truth = exact.fetchall()
     assert list(answer.columns) == [(name, str(kind)) for name, kind, *_ in exact.description]
-    found = compare(rows, answer.bounds, truth)
+    found = compare(rows, answer.bounds, truth, answer.uncertain_rows)
     assert found.same_rows, (rows[:5], truth[:5])
     assert answer.exact == bool(answer.reason) == (not answer.synopses)
     if not answer.exact:

@@ -82,7 +82,7 @@ def measure(
         exact += [timed(partial(warehouse.fetch, sql)) for sql in batch]
         ours += [timed(partial(through_aqua, sql)) for sql in batch]
     _, *counted = (
-        _Run(exact_ms, aqua_ms, answer, compare(rows, answer.bounds, truth))
+        _Run(exact_ms, aqua_ms, answer, compare(rows, answer.bounds, truth, answer.uncertain_rows))
         for (exact_ms, truth), (aqua_ms, (rows, answer)) in zip(exact, ours, strict=True)
     )
     exact_ms = median(run.exact_ms for run in counted)

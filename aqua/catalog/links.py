@@ -131,7 +131,7 @@ class LinkFinder:
         partners = trees.select(
             [trees.integer(1)],
             trees.source(self._warehouse.table(link.target), "target"),
-            where=[_join_condition(link, "own", "target")],
+            where=[join_condition(link, "own", "target")],
         )
         matched = trees.select(
             [trees.integer(1)],
@@ -142,7 +142,7 @@ class LinkFinder:
         return self._warehouse.count(matched) >= _LEAST_MATCHED * present
 
 
-def _join_condition(link: Link, own: str, target: str) -> exp.Expr:
+def join_condition(link: Link, own: str, target: str) -> exp.Expr:
     return trees.all_of(
         trees.column(column, own).eq(trees.column(key, target))
         for column, key in zip(link.columns, link.key, strict=True)

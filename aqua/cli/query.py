@@ -10,7 +10,7 @@ from sqlglot import Dialect
 
 from aqua.answer import Answer
 from aqua.cli import options, output
-from aqua.comparison import aligned, compare
+from aqua.comparison import compare, paired
 from aqua.dbapi.connection import Connection, connect, is_server
 from aqua.errors import ProgrammingError
 from aqua.statements.model import Query
@@ -87,10 +87,11 @@ def _run(
         exact = connection.answer(f"{last.sql}\nERROR WITHIN 0%")
         truth = list(exact.rows)
         milliseconds = 1000 * (time.perf_counter() - start)
-        found = compare(rows, answer.bounds, truth)
+        found = compare(rows, answer.bounds, truth, answer.uncertain_rows)
         if output_format == "table":
             note("")
-            exact.rows = iter(aligned(rows, answer.bounds, truth))
+            in_step = list(filter(None, paired(rows, answer.bounds, truth)))
+            exact.rows = iter(in_step if len(in_step) == len(truth) else truth)
             output.write_answer(exact, output_format)
         note(
             f"Exact in {milliseconds:,.1f} ms; gain {milliseconds / answer.elapsed_ms:,.1f}x. "
@@ -102,7 +103,13 @@ def _run(
 def _provenance(answer: Answer) -> str:
     if answer.exact:
         return f"Exact in {answer.elapsed_ms:,.1f} ms: {answer.reason}."
+    notes = ""
+    if answer.uncertain_rows:
+        numbers = ", ".join(str(position + 1) for position in answer.uncertain_rows)
+        notes += f" Rows that may not belong: {numbers}."
+    if answer.max_missing_group:
+        notes += f" Groups of up to {answer.max_missing_group:,} rows may be missing."
     return (
         f"Estimated in {answer.elapsed_ms:,.1f} ms from {', '.join(answer.synopses)}, "
-        f"at {100 * answer.confidence:g}% confidence."
+        f"at {100 * answer.confidence:g}% confidence.{notes}"
     )

@@ -1,0 +1,1 @@
+"""Measuring how well Aqua keeps its promises on any warehouse."""

@@ -12,7 +12,7 @@ from aqua.errors import DatabaseError, ProgrammingError, ReadOnlyError
 from aqua.kinds.base import Result
 from aqua.planner import Planner
 from aqua.rewriter.block import BOUND_FUNCTIONS
-from aqua.rewriter.decline import Decline
+from aqua.rewriter.decline import Decline, NotWorthwhile
 from aqua.settings import Settings
 from aqua.statements.model import Command, Explain, Query, Set, ShowSynopses, Statement
 from aqua.statements.parser import parse
@@ -134,7 +134,11 @@ class Session:
             answer, rewritten, detail = self._estimate(query, parameters, settings)
         except Decline as decline:
             rows = [("answer", "exact"), ("reason", str(decline))]
-            rows += self.warehouse.explain(query.sql, parameters)
+            plan = self.warehouse.explain(query.sql, parameters)
+            if not isinstance(decline, NotWorthwhile):
+                advice = self._planner.advise(self.warehouse, query, parameters, settings)
+                rows += [("suggestion", "; ".join(advice))] if advice else []
+            rows += plan
         else:
             rows = [("answer", "estimated"), ("synopsis", ", ".join(answer.synopses))]
             rows += [("reads", detail), ("sql", rewritten.sql)]

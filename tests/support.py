@@ -1,6 +1,7 @@
 """What tests share. The warehouse's own answer is the oracle."""
 
 import hashlib
+import math
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -29,6 +30,22 @@ def check(connection, oracle, sql, parameters=None):
         for row, bounds in zip(rows, answer.bounds, strict=True):
             assert all(ends[0] <= v <= ends[1] for v, ends in zip(row, bounds, strict=True) if ends)
     return answer, found
+
+
+def covers(connection, build, queries, seeds=20):
+    """Whether every query is estimated from every build, with intervals that hold as promised."""
+    truths = [connection.execute(f"{sql} ERROR WITHIN 0%").fetchall() for sql in queries]
+    found = []
+    for seed in range(seeds):
+        connection.execute(f"DROP SYNOPSES; SET aqua.seed = {seed}; {build}")
+        for sql, truth in zip(queries, truths, strict=True):
+            answer = connection.answer(sql)
+            assert answer.reason is None, sql
+            found.append(compare(list(answer.rows), answer.bounds, truth, answer.uncertain_rows))
+    assert all(one.same_rows and one.actual <= 3 * connection.settings.error for one in found)
+    coverage = sum(one.held for one in found) / sum(one.intervals for one in found)
+    # Answers from one build move together, so only a few of each count as independent.
+    return coverage >= 0.95 - 2 * math.sqrt(0.95 * 0.05 / (5 * seeds))
 
 
 def cases(path):

@@ -37,6 +37,7 @@ class Facts:
     ranges: dict[str, Range]
     never_null: list[str]
     keys: list[tuple[str, ...]]  # unique among the rows where they are not NULL
+    clustered: list[str]  # stored about in order, so that a filter on one skips most of the table
     domains: list[Domain]
     storage: str | None  # the table in Aqua's schema that holds the domains
 

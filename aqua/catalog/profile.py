@@ -17,7 +17,9 @@ def profile(survey: Survey, table: TableName, version: Version) -> Facts:
     ranges, never_null = extremes(warehouse, table)
     keys = [key for key in survey.likely_keys(table) if most_rows(warehouse, table, key) <= 1]
     storage, domains = build_domains(survey, table)
-    return Facts(table, version, ranges, never_null, keys, domains, storage)
+    return Facts(
+        table, version, ranges, never_null, keys, survey.clustered(table), domains, storage
+    )
 
 
 def extremes(warehouse: Warehouse, table: TableName) -> tuple[dict[str, Range], list[str]]:

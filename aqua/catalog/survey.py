@@ -11,6 +11,7 @@ from aqua.warehouse.base import SCHEMA, Family, Field, TableName, Warehouse
 
 _KEY_FAMILIES = {Family.INTEGER, Family.TEXT, Family.DATE, Family.LABEL}
 _LONGEST_KEY = 40
+_IN_ORDER = 0.9
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,26 @@ class Survey:
     def likely_keys(self, table: TableName) -> list[tuple[str, ...]]:
         keys = {*self.warehouse.declared_keys(table), *self.suspected_keys.get(table, ())}
         return sorted(keys.union((name,) for name in self.glimpse(table).unique))
+
+    def clustered(self, table: TableName) -> list[str]:
+        """The columns whose values rise or fall with the rows' places in the table."""
+        glimpse, values = self.glimpse(table), {}
+        for name, seen in glimpse.columns.items():
+            if seen.field.family in (Family.DATE, Family.TIMESTAMP):
+                values[name] = trees.epoch(trees.column(name))
+            elif seen.field.family.numeric and not seen.field.is_float:
+                values[name] = trees.double(trees.column(name))
+        if not values or self.rows(table) <= SMALL_TABLE_ROWS:
+            return []
+        outputs = [trees.named(value, f"v{i}") for i, value in enumerate(values.values())]
+        numbered = trees.select(
+            [*outputs, trees.named(exp.Window(this=exp.RowNumber()), "place")], glimpse.source
+        )
+        pairs = (
+            trees.call("corr", trees.column(one.alias), trees.column("place")) for one in outputs
+        )
+        [found] = self.warehouse.query(trees.select(pairs, trees.source(numbered, "numbered")))
+        return [name for name, r in zip(values, found, strict=True) if abs(r or 0) > _IN_ORDER]
 
     def _look(self, table: TableName) -> Glimpse:
         source = self.warehouse.table(table)

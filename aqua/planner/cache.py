@@ -12,7 +12,7 @@ from sqlglot.errors import SqlglotError
 from aqua.answer import Parameters
 from aqua.catalog import store
 from aqua.catalog.model import SMALL_TABLE_ROWS, Catalog
-from aqua.errors import NotSupportedError
+from aqua.errors import DatabaseError, NotSupportedError
 from aqua.kinds.base import Plan, Result
 from aqua.planner.planning import Planning
 from aqua.rewriter.aggregates import ESTIMATED
@@ -58,6 +58,19 @@ class Planner:
         if isinstance(outcome, str):
             raise Decline(outcome)
         return outcome.answer(warehouse, constants, settings)
+
+    def advise(
+        self, warehouse: Warehouse, query: Query, parameters: Parameters, settings: Settings
+    ) -> list[str]:
+        """Statements after which a query that runs exactly should be estimated, if there are any."""
+        if settings.error == 0 or warehouse.in_transaction or len(query.tokens) > _MOST_TOKENS:
+            return []
+        constants = Constants(query, parameters, warehouse.dialect)
+        try:
+            planning = Planning(warehouse, store.load(warehouse), constants, {})
+            return planning.advise(constants.parse()[0], settings)
+        except (Decline, DatabaseError, RecursionError, SqlglotError):
+            return []  # the query may fail on some row, or be beyond Aqua
 
     def _entry(self, warehouse: Warehouse, constants: Constants) -> _Entry:
         # Any commit starts a new epoch, so a plan that is found here rests on nothing stale.

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
 
 from sqlglot import exp
 
+from aqua.advisor import remedies
 from aqua.answer import Column
 from aqua.catalog.model import Catalog, Synopsis
 from aqua.kinds import KINDS
@@ -22,6 +24,7 @@ from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.normalise import Normaliser
 from aqua.rewriter.outer_joins import simplify_left_joins
 from aqua.rewriter.templates import Constants, Text, slot
+from aqua.settings import Settings
 from aqua.tracker import Tracker
 from aqua.warehouse.base import Family, TableName, Warehouse
 
@@ -50,9 +53,32 @@ class Planning:
     constants: Constants
     files: dict[TableName, Hashable]  # is filled with the state of the files that a plan rests on
 
-    def plan(self, tree: exp.Expr) -> Plan:
+    def __post_init__(self) -> None:
         self._tracker = Tracker(self.warehouse, self.catalog, patient=False)
+
+    def plan(self, tree: exp.Expr) -> Plan:
         return FirstOf(each_possible(readings(tree, self.warehouse), lambda one: self._form(*one)))
+
+    def advise(self, tree: exp.Expr, settings: Settings) -> list[str]:
+        """Statements after which the query should be estimated."""
+        for form, steady in readings(tree, self.warehouse):
+            found: list[str] = []
+            for block in form.branches if isinstance(form, Union) else [form]:
+                known = self._knowledge(block, steady)
+                tables = known.tables.values()
+                if any(
+                    one.definition.table in tables and one not in known.synopses
+                    for one in self.catalog.synopses.values()
+                ):
+                    return ["REFRESH SYNOPSES"]
+                with suppress(Decline):
+                    needed = remedies.remedies(known, self.constants, settings)
+                    found += [
+                        remedies.statement(one, known, self.catalog.synopses) for one in needed
+                    ]
+            if found:
+                return list({text.split(" ON ")[0]: text for text in found}.values())
+        return []
 
     def _form(self, form: Block | Union, steady: bool) -> Plan:
         blocks = form.branches if isinstance(form, Union) else [form]
@@ -160,7 +186,7 @@ class Planning:
 
         def exact() -> Exact:
             text = Text(self.warehouse.sql(writing.as_query(known.block, table)))
-            return Exact(text, exact_seconds(known))
+            return Exact(text, sum(exact_seconds(known)))
 
         makers: list[Callable[[], Exact | Plan]] = [exact, lambda: self._block(known, columns)]
         ways = each_possible(makers, lambda make: make())

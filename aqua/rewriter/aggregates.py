@@ -30,12 +30,13 @@ _Smooth = Callable[[Frame], Estimate]
 
 _COUNTS = {"count", "count_star"}
 _SUMS = {"sum", "fsum", "sumkahan", "kahan_sum", "count_if", "countif"}
-_MEANS = {"avg", "mean", "favg"}
+MEANS = {"avg", "mean", "favg"}
 _SPREADS = {"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"}
 _RELATIONS = {"covar_samp", "covar_pop", "corr", "regr_slope"}
 QUANTILES = {"median", "quantile", "quantile_cont", "quantile_disc"}
 QUANTILES |= {"percentile_cont", "percentile_disc"}
-ESTIMATED = _COUNTS | _SUMS | _MEANS | _SPREADS | _RELATIONS | QUANTILES
+TOTALS = _COUNTS | _SUMS
+ESTIMATED = TOTALS | MEANS | _SPREADS | _RELATIONS | QUANTILES
 
 
 class Term(NamedTuple):
@@ -56,13 +57,13 @@ class Aggregates:
         self._known = known
 
     def compile(self, node: exp.Expr) -> Evaluator:
-        name, arguments = _call(node)
+        name, arguments = name_and_arguments(node)
         match arguments:
             case [value] if name in _COUNTS:
                 return self._total(self._count(value))
             case [value] if name in _SUMS:
                 return self._total(self._sum(value))
-            case [value] if name in _MEANS:
+            case [value] if name in MEANS:
                 return self._mean(self._sum(value), self._count(value))
             case [value] if name in _SPREADS:
                 variance = self._covariance(value, value, is_sample=not name.endswith("_pop"))
@@ -157,13 +158,13 @@ def position(items: list[_Item], item: _Item) -> int:
     return items.index(item)
 
 
-def _call(node: exp.Expr) -> tuple[str, list[exp.Expr]]:
-    """An aggregate's name and arguments, of which the first is NULL where a FILTER rejects a row."""
+def name_and_arguments(node: exp.Expr) -> tuple[str, list[exp.Expr]]:
+    """The first argument is NULL where a FILTER rejects a row."""
     if isinstance(node, exp.Filter):
-        name, (first, *rest) = _call(node.this)
+        name, (first, *rest) = name_and_arguments(node.this)
         return name, [_only(node.expression.this, first), *rest]
     if isinstance(node, exp.WithinGroup):
-        (name, shares), [item, *more] = _call(node.this), node.expression.expressions
+        (name, shares), [item, *more] = name_and_arguments(node.this), node.expression.expressions
         if more or item.args.get("desc") or name not in QUANTILES:
             raise unsupported(f"{name.upper()} WITHIN GROUP")
         return name, [item.this, *shares]

@@ -2,35 +2,40 @@
 
 from collections.abc import Iterable
 
+from sqlglot import exp
+
 from aqua.rewriter.aggregates import QUANTILES
-from aqua.rewriter.block import function_name, is_aggregate, refs
+from aqua.rewriter.block import function_name, is_aggregate, is_constant, refs
 from aqua.rewriter.knowledge import Knowledge
 
-_OWN_SECONDS = 5e-4
+_CALLS = (exp.Anonymous, exp.TimestampTrunc, exp.DateTrunc, exp.TimeToStr, exp.Extract, exp.Like)
+_OWN_SECONDS = 1e-3
+_FETCH_SECONDS = 2e-7  # to bring one value of a quantile into Python
 # A sampled row costs more than a table's: its squares are summed too, and fewer threads share it.
 _SAMPLE_SLOWDOWN = 2.5
 
 
-def exact_seconds(known: Knowledge) -> float:
+def exact_seconds(known: Knowledge) -> tuple[float, float]:
+    """Reading the largest table, and all the rest."""
     block = known.block
     *others, largest = sorted(block.tables, key=known.rows)
-    whole = known.rows(largest) * _row_seconds(known, len(others) + 4 * bool(block.per))
-    return (
-        known.warehouse.costs.statement
-        + whole
-        + _scan_seconds(known, [*others, *known.in_subqueries])
+    scan = known.rows(largest) * _row_seconds(known, len(others) + 4 * bool(block.per))
+    return scan, known.warehouse.costs.statement + _scan_seconds(
+        known, [*others, *known.in_subqueries]
     )
 
 
 def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners: int) -> float:
     """What an estimate takes on even the smallest level."""
-    costs = known.warehouse.costs
-    planning = costs.statement * (2 + partners + bool(known.block.keys) + sums / 4)
-    return _OWN_SECONDS * (1 + known.block.has_windows) + planning + _scan_seconds(known, scanned)
+    block, costs = known.block, known.warehouse.costs
+    planning = costs.statement * (2 + partners + bool(block.keys) + len(block.sets) / 2 + sums / 4)
+    own = _OWN_SECONDS * (1 + block.has_windows + bool(block.having or block.is_cut) / 2)
+    return own + planning + _scan_seconds(known, scanned)
 
 
 def sampled_row_seconds(known: Knowledge, joins: int) -> float:
-    return _SAMPLE_SLOWDOWN * (_row_seconds(known, joins) + known.warehouse.costs.value)
+    read = _row_seconds(known, joins) + known.warehouse.costs.value
+    return _SAMPLE_SLOWDOWN * read + _FETCH_SECONDS * _quantiles(known)
 
 
 def _row_seconds(known: Knowledge, joins: int) -> float:
@@ -40,14 +45,19 @@ def _row_seconds(known: Knowledge, joins: int) -> float:
     if not values:
         return 0.0  # a bare count, which the engine has at hand
     aggregates = {node for tree in block.of_groups for node in tree.walk() if is_aggregate(node)}
-    sorts = sum(function_name(node) in QUANTILES for node in aggregates)
-    lookups = joins + len(block.keys) * max(len(block.sets), 1)
+    calls = (n for tree in (*block.keys, *block.conditions) for n in tree.find_all(*_CALLS))
     return (
         values * costs.value
         + len(aggregates) * costs.aggregate
-        + lookups * costs.lookup
-        + sorts * costs.sort
+        + sum(not is_constant(call) for call in calls) * costs.function
+        + (2 * joins + len(block.keys) * max(len(block.sets), 1)) * costs.lookup
+        + _quantiles(known) * costs.sort
     )
+
+
+def _quantiles(known: Knowledge) -> int:
+    calls = {node for tree in known.block.of_groups for node in tree.find_all(exp.AggFunc)}
+    return sum(function_name(call) in QUANTILES for call in calls)
 
 
 def _scan_seconds(known: Knowledge, aliases: Iterable[str]) -> float:
@@ -56,6 +66,7 @@ def _scan_seconds(known: Knowledge, aliases: Iterable[str]) -> float:
     used = refs(*(tree for block in blocks for tree in block.expressions))
     return sum(
         costs.statement / 2
-        + known.rows(alias) * (costs.lookup + costs.value * sum(ref[0] == alias for ref in used))
+        + known.rows(alias)
+        * (2 * costs.lookup + costs.value * sum(ref[0] == alias for ref in used))
         for alias in aliases
     )

@@ -106,7 +106,8 @@ class Costs:
     statement: float
     value: float  # to read one value
     aggregate: float  # to add one value to an aggregate
-    lookup: float  # to find one row's group, or its partner in a join
+    function: float  # to call a function on one value
+    lookup: float  # to find one row's group; finding its partner in a join takes twice that
     sort: float  # to give one value its place in a quantile
 
 

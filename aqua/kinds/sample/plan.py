@@ -6,30 +6,27 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from sqlglot import exp
 
-from aqua import trees
 from aqua.answer import Column
 from aqua.catalog.model import Synopsis
 from aqua.kinds.base import Plan, Result
+from aqua.kinds.sample import probes
 from aqua.kinds.sample.attempts import Attempt, Attempts
-from aqua.kinds.sample.layout import LEVEL, Layout
+from aqua.kinds.sample.layout import Layout
 from aqua.kinds.sample.memory import MEMORY
-from aqua.kinds.sample.source import SAMPLE, Source
+from aqua.kinds.sample.source import Source
 from aqua.rewriter import costs
 from aqua.rewriter.decline import Decline, NotWorthwhile
 from aqua.rewriter.knowledge import Knowledge
-from aqua.rewriter.lookups import Lookup
 from aqua.rewriter.sieves import sieves
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
 from synopses.estimates import rows_for_count
-from synopses.levels import Levels, steps
+from synopses.levels import steps
 
 # A smaller level would be no faster, and would say less about the size that is needed.
 _FEWEST_ROWS = 16_000
-_PROBED_ROWS = 200_000
 # With fewer rows than this in a group, a forecast is itself worth checking on a modest level.
 _ENOUGH_TO_FORECAST = 50
 # A forecast that could be off by more than this factor is given a level to spare.
@@ -64,7 +61,8 @@ class SamplePlan(Plan):
             known, [a for a in source.joined_back if a not in known.block.optional]
         )
         self._rows = known.rows(source.root) * source.unit_rows
-        self._exact_seconds = costs.exact_seconds(known)
+        self._scan_seconds, self._other_seconds = costs.exact_seconds(known)
+        self._scanned = probes.share_scanned(synopsis, known, source, self._levels)
         self._fixed_seconds = costs.fixed_seconds(
             known, attempts.moments.width, scanned, len(source.partners)
         )
@@ -74,7 +72,7 @@ class SamplePlan(Plan):
         self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
         self.cost = (self._fixed_seconds, -self._levels.rate(self._first))
         self._largest_group = (
-            _largest_group(synopsis, known, source, self._levels)
+            probes.largest_group(synopsis, known, source, self._levels)
             if attempts.coverage.obstacle
             else None
         )
@@ -93,8 +91,12 @@ class SamplePlan(Plan):
         wanted = attempts.rows_wanted(settings)
         if self._largest_group and self._largest_group(warehouse, constants) < wanted:
             raise Decline(f"no group has enough rows in {self._synopsis.definition.name}")
-        largest = self._largest_worthwhile(settings.min_gain)
-        target = settings.error, settings.confidence, settings.groups, largest
+        largest = self._largest_worthwhile(settings.min_gain, 1.0)
+        if self._scanned and settings.min_gain:
+            largest = self._largest_worthwhile(
+                settings.min_gain, self._scanned(warehouse, constants)
+            )
+        target = settings.error, settings.confidence, settings.groups, settings.min_gain
         template = hash((self._identity, target, constants.shape))
         statement = hash((template, constants.identity(constants.names)))
         recalled = MEMORY.outcome(statement)
@@ -121,11 +123,12 @@ class SamplePlan(Plan):
             raise Decline(reason)
         return attempt.result
 
-    def _largest_worthwhile(self, min_gain: float) -> int:
+    def _largest_worthwhile(self, min_gain: float, share: float) -> int:
+        """`share` is how much of its table the exact query would read."""
         if min_gain == 0:
             return self._first
-        spare = self._exact_seconds / min_gain - self._fixed_seconds
-        level = self._levels.holding(spare / self._row_seconds) if spare > 0 else math.inf
+        spare = (share * self._scan_seconds + self._other_seconds) / min_gain - self._fixed_seconds
+        level = self._levels.holding(spare / share / self._row_seconds) if spare > 0 else math.inf
         if level > self._last:
             raise NotWorthwhile(min_gain)
         return max(int(level), self._first)
@@ -159,23 +162,3 @@ class SamplePlan(Plan):
         rate, groups = self._levels.rate(level), coverage.most_groups(warehouse, constants)
         wanted = rows_for_count(settings.error, settings.confidence)
         return rate * passing < (1 - rate) * groups * wanted
-
-
-def _largest_group(
-    synopsis: Synopsis, known: Knowledge, source: Source, levels: Levels
-) -> Lookup[float] | None:
-    """About the most rows that a group has in the whole sample, whatever the filters."""
-    keys = [] if known.block.sets else list(filter(None, map(source.stored_form, known.block.keys)))
-    if not keys:
-        return None
-    level = max(levels.holding(_PROBED_ROWS), 0)
-    sample = trees.source(known.warehouse.own(synopsis.storage), SAMPLE)
-    sizes = trees.select(
-        [trees.named(trees.count(), "n")],
-        sample,
-        where=[trees.column(LEVEL) >= level],
-        group_by=keys,
-    )
-    largest = trees.select([exp.Max(this=trees.column("n"))], trees.source(sizes, "sizes"))
-    scale = source.unit_rows * levels.rate(0) / levels.rate(level)
-    return Lookup(known, largest, lambda rows: scale * (rows[0][0] or 0), math.inf)

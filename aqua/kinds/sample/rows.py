@@ -40,7 +40,8 @@ class Rows:
     ) -> None:
         self._block, self._layout, self._source = known.block, layout, source
         self._aggregates = aggregates
-        self.by_unit = source.unit is not None
+        # Grouped by nothing but the unit, a first grouping leaves one row for each.
+        self.by_unit = source.unit is not None and len(self._block.per) != 1
         if self.by_unit and (aggregates.ordered or self._block.sets):
             raise unsupported("a quantile or grouping sets over a join that fans out")
 
@@ -100,7 +101,7 @@ class Rows:
             values[ordered(index).name] = trees.double(value)
         outputs = [trees.named(self._on_sample(value), name) for name, value in values.items()]
         outputs.append(trees.named(weight, WEIGHT.name))
-        if source.unit:
+        if source.unit and self.by_unit:
             outputs.append(trees.named(source.unit, _UNIT.name))
         per = [
             *map(self._on_sample, block.per),

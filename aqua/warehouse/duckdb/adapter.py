@@ -43,7 +43,9 @@ _STRIPES, _STRIPE_ROWS = 32, 512
 
 class DuckDB(Warehouse):
     dialect = DIALECT
-    costs = Costs(statement=4e-4, value=4e-10, aggregate=3e-10, lookup=1.5e-9, sort=1.5e-8)
+    costs = Costs(
+        statement=5e-4, value=4e-10, aggregate=4e-10, function=2e-9, lookup=7e-10, sort=6e-9
+    )
     block_bytes = storage.BLOCK_BYTES
 
     def __init__(self, driver: Driver, path: Path | None, versions: Versions, read_only: bool):

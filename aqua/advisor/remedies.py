@@ -27,6 +27,7 @@ from synopses.intervals import Array
 
 _PILOT_ROWS = 3_000_000
 _MOST_STRATA = 10_000
+_FEWEST_ROWS = 5_000
 _HIGHEST_RATE = 0.5
 # Room for the guard against unseen rows, for chance, and for the rows that heavy tails add.
 _ROOM = 2.5
@@ -143,7 +144,8 @@ class _Pilot:
         wanted = _ROOM * rows_for_count(settings.error, settings.confidence) * ease
         base = np.max(np.minimum(wanted / (rows + wanted) * 1.2, 1.0) / factors)
         share = self._sizes @ np.minimum(base * self._factors, 1) / self._sizes.sum()
-        return float(np.nan_to_num(share * 1.3, nan=math.inf))
+        least = min(_FEWEST_ROWS * self._share / self._sizes.sum(), _HIGHEST_RATE / 2)
+        return max(float(np.nan_to_num(share * 1.3, nan=math.inf)), float(least))
 
     def _relation(self, alias: str) -> exp.Table | exp.Select:
         warehouse, table = self._known.warehouse, self._known.tables[alias]
@@ -186,10 +188,12 @@ class _Pilot:
             limit=None,
             offset=0,
             keys=[*keys, *strata],
-            outputs=outputs,
+            outputs=[],
         )
         text = Text(
-            known.warehouse.sql(writing.as_query(plain, self._relation).limit(10 * _MOST_STRATA))
+            known.warehouse.sql(
+                writing.as_query(plain, self._relation).select(*outputs).limit(10 * _MOST_STRATA)
+            )
         )
         found = [
             row

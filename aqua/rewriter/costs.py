@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from aqua.rewriter.aggregates import QUANTILES
-from aqua.rewriter.block import function_name, is_aggregate, is_constant, refs
+from aqua.rewriter.block import equated, function_name, is_aggregate, is_constant, refs
 from aqua.rewriter.knowledge import Knowledge
 
 _CALLS = (exp.Anonymous, exp.TimestampTrunc, exp.DateTrunc, exp.TimeToStr, exp.Extract, exp.Like)
+_PASSING = 0.3  # the share of rows that filters are taken to let through
 _OWN_SECONDS = 1e-3
 _FETCH_SECONDS = 2e-7  # to bring one value of a quantile into Python
 # A sampled row costs more than a table's: its squares are summed too, and fewer threads share it.
@@ -28,8 +29,12 @@ def exact_seconds(known: Knowledge) -> tuple[float, float]:
 def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners: int) -> float:
     """What an estimate takes on even the smallest level."""
     block, costs = known.block, known.warehouse.costs
-    planning = costs.statement * (2 + partners + bool(block.keys) + len(block.sets) / 2 + sums / 4)
-    own = _OWN_SECONDS * (1 + block.has_windows + bool(block.having or block.is_cut) / 2)
+    planning = costs.statement * (
+        2 + partners / 2 + bool(block.keys) + len(block.sets) / 2 + sums / 4
+    )
+    own = _OWN_SECONDS * (
+        1 + 2 * block.has_windows + _quantiles(known) + bool(block.having or block.is_cut) / 2
+    )
     return own + planning + _scan_seconds(known, scanned)
 
 
@@ -45,14 +50,21 @@ def _row_seconds(known: Knowledge, joins: int) -> float:
     if not values:
         return 0.0  # a bare count, which the engine has at hand
     aggregates = {node for tree in block.of_groups for node in tree.walk() if is_aggregate(node)}
-    calls = (n for tree in (*block.keys, *block.conditions) for n in tree.find_all(*_CALLS))
-    return (
-        values * costs.value
-        + len(aggregates) * costs.aggregate
-        + sum(not is_constant(call) for call in calls) * costs.function
-        + (2 * joins + len(block.keys) * max(len(block.sets), 1)) * costs.lookup
+    later = (
+        len(aggregates) * costs.aggregate
+        + _calls(block.keys) * costs.function
+        + len(block.keys) * max(len(block.sets), 1) * costs.lookup
         + _quantiles(known) * costs.sort
     )
+    is_filtered = not all(map(equated, block.conditions))
+    first = (
+        values * costs.value + _calls(block.conditions) * costs.function + 2 * joins * costs.lookup
+    )
+    return first + later * (_PASSING if is_filtered else 1)
+
+
+def _calls(expressions: Iterable[exp.Expr]) -> int:
+    return sum(not is_constant(call) for tree in expressions for call in tree.find_all(*_CALLS))
 
 
 def _quantiles(known: Knowledge) -> int:

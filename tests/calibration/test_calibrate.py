@@ -32,7 +32,7 @@ def test_the_promises_hold_on_skewed_data(tmp_path):
     whole = lines["all", ""]
     assert {("aggregate", "median"), ("shape", "top-k")} <= lines.keys()
     assert whole["estimated"] > 0.3
-    assert whole["of_answerable"] >= 0.9
+    assert whole["of_the_rest"] > 0.1  # which a uniform 3% sample could not answer
     assert whole["coverage"] >= 0.93  # a few hundred answers, of which many share a sample
     assert whole["worst_miss"] <= 3
     assert contents(tmp_path) == before

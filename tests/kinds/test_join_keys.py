@@ -65,7 +65,7 @@ def test_an_aggregate_of_aggregates(con, oracle, sql):
         "SELECT count(*) FROM visits WHERE person NOT IN (SELECT buyer FROM buys)",
         "SELECT count(*) FROM visits WHERE person IN (SELECT buyer FROM buys ORDER BY 1 LIMIT 90000)",
         "SELECT count(*) FROM visits WHERE EXISTS (FROM buys WHERE buyer = person + 1)",
-        "SELECT count(*) FROM visits WHERE EXISTS (FROM buys WHERE buyer = person OR x + n = 95)",
+        "SELECT count(*) FROM visits WHERE EXISTS (FROM buys WHERE buyer = person // 2)",
     ],
 )
 def test_a_subquery_that_looks_beyond_the_key_reads_its_table(con, oracle, sql):

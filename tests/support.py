@@ -28,7 +28,9 @@ def check(connection, oracle, sql, parameters=None):
         assert found.promised <= connection.settings.error * (1 + 1e-9)
         assert found.actual <= 3 * connection.settings.error
         for row, bounds in zip(rows, answer.bounds, strict=True):
-            assert all(ends[0] <= v <= ends[1] for v, ends in zip(row, bounds, strict=True) if ends)
+            assert not any(
+                v < ends[0] or v > ends[1] for v, ends in zip(row, bounds, strict=True) if ends
+            )
     return answer, found
 
 

@@ -191,7 +191,7 @@ class _Builder:
         if table is None or table.schema.lower() == SCHEMA:
             raise ProgrammingError(
                 f"there is no table {self.user.sql(reference)} in the warehouse "
-                "(of views, only those that read local Parquet files can have synopses of their own)"
+                "(of views, only those on local Parquet files can have synopses of their own)"
             )
         return table
 

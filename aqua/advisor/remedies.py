@@ -51,12 +51,23 @@ def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list
         return []
     if keyed := _whole_keys(known, root):
         rate = _Pilot(known, root, constants, []).rate(settings) * (1 + (not block.per))
+        # An unseen key could be the largest, so the sample must dwarf a few such.
+        largest = most_rows(known.warehouse, known.tables[root], [keyed[0][1]], nulls=True)
+        rate = max(rate, 5 * _ROOM * largest / settings.error / max(known.rows(root), 1))
         found = [Remedy(known.tables[alias], "join_key", [name], rate) for alias, name in keyed]
     else:
         pilot = _Pilot(known, root, constants, _grouping_columns(known, root))
         kind = "congressional" if pilot.columns else "outlier"
         found = [Remedy(known.tables[root], kind, pilot.columns, pilot.rate(settings))]
-    return found if found[0].rate <= _HIGHEST_RATE else []
+    tried = [one.definition for one in known.synopses if not one.definition.automatic]
+    same = [
+        one.options["rate"] for one in tried if (one.table, one.kind, one.columns) == found[0][:3]
+    ]
+    rate = max(found[0].rate, 2 * max(same, default=0))
+    # The rate has room in it, so the highest should still do for one that is a little above.
+    if rate > 1.8 * _HIGHEST_RATE:
+        return []
+    return [one._replace(rate=min(rate, _HIGHEST_RATE)) for one in found]
 
 
 def statement(remedy: Remedy, known: Knowledge, taken: Collection[str]) -> str:
@@ -161,7 +172,7 @@ class _Pilot:
         return self._known.warehouse.query(query.limit(_MOST_STRATA + 1))
 
     def _groups(self) -> tuple[Array, Array, Array]:
-        """For each group that is shown: its rows, its least boost, and its rows' worth as a count's."""
+        """For each group shown: its rows, its least boost, and how much harder than a count."""
         known, block = self._known, self._known.block
         strata = [trees.column(name, self._root) for name in self.columns]
         calls = [] if block.per else [name_and_arguments(node) for node in _aggregates(known)]

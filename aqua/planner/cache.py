@@ -62,7 +62,7 @@ class Planner:
     def advise(
         self, warehouse: Warehouse, query: Query, parameters: Parameters, settings: Settings
     ) -> list[str]:
-        """Statements after which a query that runs exactly should be estimated, if there are any."""
+        """Statements after which a query that runs exactly should be estimated, if any."""
         if settings.error == 0 or warehouse.in_transaction or len(query.tokens) > _MOST_TOKENS:
             return []
         constants = Constants(query, parameters, warehouse.dialect)

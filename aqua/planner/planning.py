@@ -127,6 +127,9 @@ class Planning:
         if not known.block.aggregated:
             raise Decline("the query has no aggregate to estimate")
         synopses = self._on_own_tables(known)
+        for alias, tests in known.block.labels.items():
+            if not known.is_key(alias, {own for _, (_, own) in known.ties(alias, tests)}):
+                raise unsupported("a join that may repeat the rows of an aggregate")
         simplify_left_joins(known)
         shortlists = self._shortlists(known)
         plan = FirstOf(_best_plans(synopses, known, columns))
@@ -146,7 +149,7 @@ class Planning:
         if not synopses:
             raise Decline(f"there is no synopsis on {', '.join(sorted(t.name for t in tables))}")
         fresh = [one for one in synopses if one in known.synopses]
-        # A sample of a smaller table cannot stand in for a stale one of the table that is aggregated.
+        # A sample of a smaller table cannot stand in for a stale one of the largest.
         if all(one.definition.table != synopses[0].definition.table for one in fresh):
             name, problem = synopses[0].definition.name, self._tracker.check(synopses[0]).problem
             raise Decline(f"{name} is stale: {problem}; run REFRESH SYNOPSES")

@@ -22,7 +22,7 @@ PER = "$per"  # takes a number in Block.per_values, then the columns that it rea
 
 @dataclass
 class Block:
-    """Every column is qualified by an alias of `tables`. The fields stand in the order they apply."""
+    """Every column is qualified by an alias of `tables`. The clauses apply in this order."""
 
     tables: dict[str, TableName] = field(default_factory=dict)
     optional: dict[str, list[exp.Expr]] = field(default_factory=dict)  # LEFT JOIN ... ON, by alias
@@ -41,6 +41,8 @@ class Block:
     order: list[exp.Ordered] = field(default_factory=list)
     limit: int | None = None
     offset: int = 0
+    ceiling: int | None = None  # the block means what the query does only with no more groups
+    labels: dict[str, list[exp.Expr]] = field(default_factory=dict)  # joins that must be to one
     must_be_sure: bool = False  # no row of the result may be uncertain
     subqueries: dict[str, Block] = field(default_factory=dict)  # those of the whole statement
 

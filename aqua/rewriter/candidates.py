@@ -19,7 +19,7 @@ from aqua import trees
 from aqua.catalog import domains
 from aqua.rewriter.block import PER, SUBQUERY, Ref, as_ref, equated, marked, refs
 from aqua.rewriter.decline import Decline
-from aqua.rewriter.grains import coarsest_grain
+from aqua.rewriter.grains import coarsest_grain, zones
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.writing import with_subqueries
 from aqua.warehouse.base import Family
@@ -173,9 +173,17 @@ class Candidates:
         elif facts := self._known.facts(alias):
             for domain in facts.domains:
                 ref = (alias, domain.columns[0])
-                if all(domain.grain <= coarsest_grain(key, ref) for key in self._keys):
+                if self._resolves(domain.grain, ref, self._keys, self._keys):
                     values = domains.read(warehouse.own(str(facts.storage)), domain)
                     yield Listing(alias, set(domain.columns), domain.rows, values, domain.grain)
+
+    def _resolves(self, grain: int, ref: Ref, some: list[exp.Expr], among: list[exp.Expr]) -> bool:
+        """Whether the ends of a stretch of time show all that some expressions could make of it.
+
+        Days that begin at two different instants could cut it in three.
+        """
+        is_aligned = not grain or len(set().union(*(zones(tree, ref) for tree in among))) <= 1
+        return is_aligned and all(grain <= coarsest_grain(tree, ref) for tree in some)
 
     def _add(self, ref: Ref, wanted: set[Ref]) -> bool:
         """Take the list for a column that has the most of the other columns in play."""
@@ -206,7 +214,8 @@ class Candidates:
         if not used or not used <= self._lists.keys():
             return
         lists = self._lists_of(condition)
-        exact = all(self._lists[ref].grain <= coarsest_grain(condition, ref) for ref in used)
+        among = [*self._keys, *self._known.block.conditions]
+        exact = all(self._resolves(self._lists[ref].grain, ref, [condition], among) for ref in used)
         # A left join makes NULLs that its list lacks, so a test of those must come after it.
         if len(lists) == 1 and not any(ref[0] in self._known.block.optional for ref in used):
             [one] = lists

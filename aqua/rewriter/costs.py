@@ -19,6 +19,8 @@ _SAMPLE_SLOWDOWN = 2.5
 def exact_seconds(known: Knowledge) -> tuple[float, float]:
     """Reading the largest table, and all the rest."""
     block = known.block
+    if not block.tables:
+        return 0.0, known.warehouse.costs.statement
     *others, largest = sorted(block.tables, key=known.rows)
     scan = known.rows(largest) * _row_seconds(known, len(others) + 4 * bool(block.per))
     return scan, known.warehouse.costs.statement + _scan_seconds(

@@ -14,10 +14,35 @@ def filter_groups(block: Block, conditions: list[exp.Expr], *, after_windows: bo
     for condition in conditions:
         if after_windows:
             block.qualify.append(condition)
-        elif block.keys and not block.sets and not has_aggregate(condition):
+        elif block.keys and not (block.sets or block.ceiling) and not has_aggregate(condition):
             (block.per_conditions if block.per else block.conditions).append(condition)
         else:
             block.having.append(condition)
+
+
+def lift_limit(block: Block) -> None:
+    """Take a LIMIT for a guard that cuts nothing off, which each answer must then confirm."""
+    if block.offset or not block.limit:
+        raise unsupported("a filter, sort or window over an OFFSET")
+    block.ceiling, block.limit = min(block.limit, block.ceiling or block.limit), None
+
+
+def totals_as_windows(query: exp.Select) -> None:
+    """
+    SELECT s / (SELECT sum(s) FROM v) FROM v
+    SELECT s / sum(s) OVER () FROM v
+    """
+    source = query.args["from_"].this
+    if query.args.get("where") or not isinstance(source, exp.Table):
+        return
+    for node in [node for item in query.expressions for node in item.find_all(exp.Subquery)]:
+        inner = node.this
+        parts = {part for part, value in inner.args.items() if value}
+        if parts != {"expressions", "from_"} or inner.args["from_"].this != source:
+            continue
+        call = inner.expressions[0].unalias()
+        if isinstance(call, exp.Sum | exp.Avg) and isinstance(call.this, exp.Column):
+            node.replace(exp.Window(this=trees.call(call.sql_name(), call.this)))
 
 
 def as_rows(inner: Block) -> Block:
@@ -26,7 +51,15 @@ def as_rows(inner: Block) -> Block:
     SELECT avg(n) FROM (SELECT count(*) AS n FROM sales GROUP BY customer)
     SELECT avg($per(0)) FROM sales, per customer
     """
-    if inner.per or inner.sets or inner.is_cut or inner.has_windows or not inner.keys:
+    if (
+        inner.per
+        or inner.sets
+        or inner.is_cut
+        or inner.has_windows
+        or inner.labels
+        or inner.ceiling
+        or not inner.keys
+    ):
         raise unsupported("an aggregate of such aggregates")
     values: list[exp.Expr] = []
 
@@ -50,7 +83,7 @@ def as_rows(inner: Block) -> Block:
 
 
 def as_windows(outer: Block, inner: Block) -> Block:
-    """An aggregate of estimated groups, as windows over them. `outer` was bound to `as_rows(inner)`.
+    """An aggregate of estimated groups, as windows over them. `outer` is bound to `as_rows`.
 
     SELECT year, avg(total) FROM (SELECT year, day, sum(x) AS total ...) GROUP BY year
     SELECT year, avg(sum(x)) OVER (PARTITION BY year) ... QUALIFY row_number() OVER (...) = 1

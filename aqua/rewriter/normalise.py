@@ -23,7 +23,6 @@ from aqua.rewriter.block import (
     SUBQUERY,
     Block,
     Union,
-    as_ref,
     conjuncts,
     has_aggregate,
     is_aggregate,
@@ -35,13 +34,15 @@ from aqua.rewriter.decline import Decline, unsupported
 from aqua.rewriter.functions import is_repeatable, mark_aggregates
 from aqua.rewriter.reading import read
 from aqua.rewriter.scope import Scope
-from aqua.rewriter.sources import cut, from_items, inline_windows, only
+from aqua.rewriter.sources import cut, from_items, inline_windows, join_into, only
 from aqua.statements.model import Query
 from aqua.warehouse.base import Warehouse
 
 _CLAUSES = {"with_", "order", "limit", "offset"}
 _SELECT_PARTS = {"expressions", "from_", "joins", "where", "group", "having", "qualify", "distinct"}
 _MOST_TABLES = 64
+
+_Input = tuple[Block, str | None, exp.Join | None]  # an item of FROM, its name, and its join
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ class Normaliser:
         place = self._with(query, place)
         items = [(*self._source(item, place), join) for item, join in from_items(query)]
         inputs = [(inner, name, join) for inner, name, join in items if isinstance(inner, Block)]
+        if not items:
+            return self._constants(query, place)
         if isinstance(union := items[0][0], Union) and len(items) == 1:
             return self._over_union(query, place, union, items[0][1])
         if len(inputs) < len(items):
@@ -89,15 +92,22 @@ class Normaliser:
         cut(query, block)
         return block
 
+    def _constants(self, query: exp.Select, place: _Place) -> Block:
+        only(query, {"expressions", "with_"})
+        if _aggregates(query) or _has(query, exp.Window):
+            raise Decline("the query reads no table")
+        names, outputs = self._scope(place).outputs(query.expressions)
+        return Block(outputs=outputs, names=names, subqueries=self._subqueries)
+
     def _select(
         self,
         query: exp.Select,
         place: _Place,
-        inputs: list[tuple[Block, str | None, exp.Join | None]],
+        inputs: list[_Input],
     ) -> Block:
         first = inputs[0][0]
-        if first.aggregated and len(inputs) == 1 and not _aggregates(query):
-            return self._over_groups(query, place, first, inputs[0][1])
+        if first.aggregated and not _aggregates(query):
+            return self._over_groups(query, place, inputs)
         if first.aggregated and len(inputs) == 1:
             self.met_choice = True
             block = self._over_rows(query, place, [(folding.as_rows(first), *inputs[0][1:])])
@@ -108,7 +118,7 @@ class Normaliser:
         self,
         query: exp.Select,
         place: _Place,
-        inputs: list[tuple[Block, str | None, exp.Join | None]],
+        inputs: list[_Input],
     ) -> Block:
         scope, block, joined = self._scope(place), Block(subqueries=self._subqueries), {}
         for inner, name, join in inputs:
@@ -116,10 +126,7 @@ class Normaliser:
             if inner.aggregated and not is_left:
                 joined[label := f"q{next(self._numbers)}"] = inner
                 inner = Block(outputs=semijoins.stand_ins(label, inner), names=inner.names)
-            if inner.is_cut or inner.has_windows:
-                raise unsupported("an aggregate over a LIMIT or a window")
-            tests = [part for test in scope.add(name, inner, join) for part in conjuncts(test)]
-            _merge(block, inner, tests, is_left=is_left)
+            join_into(block, scope, inner, name, join)
 
         block.names, block.outputs = scope.outputs(query.expressions)
         filters = _bound(scope, query, "where")
@@ -152,23 +159,43 @@ class Normaliser:
         folding.filter_groups(block, _bound(scope, query, "having"), after_windows=False)
         folding.filter_groups(block, _bound(scope, query, "qualify"), after_windows=True)
 
-    def _over_groups(
-        self, query: exp.Select, place: _Place, inner: Block, name: str | None
-    ) -> Block:
-        """An outer query that only renames, computes, filters or sorts folds into the inner."""
+    def _over_groups(self, query: exp.Select, place: _Place, inputs: list[_Input]) -> Block:
+        """An outer query that only renames, labels, computes, filters or sorts folds inwards."""
+        (inner, name, _), *others = inputs
         scope, block = self._scope(place), _copy(inner)
         scope.add(name, inner, None)
+        for other in others:
+            tests = join_into(block, scope, *other)
+            is_plain = inner.keys and not (
+                inner.per or inner.sets or inner.has_windows or inner.is_cut or inner.ceiling
+            )
+            if (
+                not is_plain
+                or other[0].aggregated
+                or len(other[0].tables) != 1
+                or any(map(has_aggregate, tests))
+            ):
+                raise unsupported("a join with an aggregate, but for one on its keys,")
+            block.labels[next(iter(other[0].tables))] = tests
+        if not others:
+            folding.totals_as_windows(query)
         block.names, block.outputs = scope.outputs(query.expressions)
         filters, later = _bound(scope, query, "where"), _bound(scope, query, "qualify")
         order = scope.order(query.args["order"]) if query.args.get("order") else []
         adds_windows = _has(query, exp.Window)
         if inner.is_cut and (filters or adds_windows or (order and order != inner.order)):
-            raise unsupported("a filter, sort or window over a LIMIT")
+            folding.lift_limit(block)
         if adds_windows and (inner.qualify or (filters and inner.has_windows)):
             raise unsupported("a window over a filtered window")
         folding.filter_groups(block, filters, after_windows=inner.has_windows)
         folding.filter_groups(block, later, after_windows=True)
         block.order = order or block.order
+        labelled = {
+            ref
+            for ref in refs(*block.of_groups)
+            if ref[0] in block.labels.keys() - inner.labels.keys()
+        }
+        block.keys += [trees.column(column, alias) for alias, column in sorted(labelled)]
         return block
 
     def _union(self, query: exp.Union, place: _Place) -> Union:
@@ -217,6 +244,8 @@ class Normaliser:
         return Scope(self._warehouse, place.outer, partial(self._subquery, place))
 
     def _subquery(self, place: _Place, query: exp.Expr, outer: Scope) -> exp.Expr:
+        if not (query.find(exp.Table, exp.Column, exp.Window) or has_aggregate(query)):
+            return query  # a constant, or a list of them
         inner = self._query(query, replace(place, outer=outer))
         if isinstance(inner, Union):
             raise unsupported("a UNION ALL in a subquery")
@@ -297,21 +326,3 @@ def _bound(scope: Scope, query: exp.Select, part: str) -> list[exp.Expr]:
 
 def _copy(block: Block) -> Block:
     return replace(deepcopy(replace(block, subqueries={})), subqueries=block.subqueries)
-
-
-def _merge(block: Block, inner: Block, tests: list[exp.Expr], *, is_left: bool) -> None:
-    """Bring in an item of FROM, which the tests join."""
-    if is_left:
-        is_plain = (
-            len(inner.tables) == 1 and not inner.aggregated and all(map(as_ref, inner.outputs))
-        )
-        if not is_plain:
-            raise unsupported("a LEFT JOIN to anything but one table's columns")
-        block.optional[next(iter(inner.tables))] = [*tests, *inner.conditions]
-    else:
-        block.optional |= inner.optional
-        block.conditions += [*inner.conditions, *tests]
-        block.per += inner.per
-        block.per_values += inner.per_values
-        block.per_conditions += inner.per_conditions
-    block.tables |= inner.tables

@@ -67,6 +67,12 @@ class Scope:
             conditions.append(self.bind(join.args["on"]))
         return conditions
 
+    def null_unless(self, condition: exp.Expr, count: int) -> None:
+        """Make what the last item of FROM computes NULL where a left join found no row of it."""
+        for at in range(len(self._entries) - count, len(self._entries)):
+            if not isinstance((entry := self._entries[at]).value, exp.Column):
+                self._entries[at] = entry._replace(value=exp.case().when(condition, entry.value))
+
     def outputs(self, items: list[exp.Expr]) -> tuple[list[str | None], list[exp.Expr]]:
         for item in items:
             if item.is_star and isinstance(item, exp.Star | exp.Column):
@@ -186,13 +192,17 @@ class Scope:
 
     def _expand(self, item: exp.Expr) -> Iterator[_Entry]:
         star = item.this if isinstance(item, exp.Column) else item
-        if any(star.args.values()):
-            raise unsupported("* with EXCLUDE, REPLACE or RENAME")
+        excluded = star.args.get("except_") or []
+        if any(value for part, value in star.args.items() if part != "except_") or any(
+            one.table for one in excluded
+        ):
+            raise unsupported("* with REPLACE, RENAME or a qualified EXCLUDE")
+        names = {self._name(one.this) for one in excluded}
         source = self._name(item.args["table"]) if item.args.get("table") else None
         found = [e for e in self._entries if (e.source == source if source else not e.merged)]
         if not found:
             raise _unknown(item.sql())
-        yield from found
+        yield from (entry for entry in found if entry.name not in names)
 
 
 def _single(name: str, values: list[exp.Expr]) -> exp.Expr | None:

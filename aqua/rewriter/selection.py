@@ -55,6 +55,8 @@ class Selector:
     def select(self, frame: Frame, unseen: Frame | None, target: float) -> Selection | None:
         """None if the sample cannot settle it. `unseen` stands for any group that it lacks."""
         block, groups = self._block, np.arange(len(frame))
+        if block.ceiling and (unseen or len(frame) > block.ceiling):
+            return None
         if not (self._having or self._keys or self._has_windows or block.is_cut):
             return None if unseen else Selection(frame, groups, groups, groups < 0, 0)
         sure, possible = _passing(self._having, frame, _CAUTION)

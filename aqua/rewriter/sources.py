@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from aqua.rewriter.block import Block, Union
-from aqua.rewriter.decline import Decline, unsupported
+from aqua import trees
+from aqua.rewriter.block import Block, Union, as_ref, conjuncts, equated
+from aqua.rewriter.decline import unsupported
+from aqua.rewriter.scope import Scope
 
 _SPOKEN = {"sample": "TABLESAMPLE", "pivots": "PIVOT", "laterals": "LATERAL", "on": "DISTINCT ON"}
 _JOINS = {"", "INNER", "CROSS", "LEFT", "LEFT OUTER"}
@@ -18,9 +20,8 @@ def only(node: exp.Expr, parts: set[str]) -> None:
 
 
 def from_items(query: exp.Select) -> Iterator[tuple[exp.Expr, exp.Join | None]]:
-    if not query.args.get("from_"):
-        raise Decline("the query reads no table")
-    yield from _chain(query.args["from_"].this, query.args.get("joins") or [])
+    if query.args.get("from_"):
+        yield from _chain(query.args["from_"].this, query.args.get("joins") or [])
 
 
 def _chain(first: exp.Expr, joins: list[exp.Join]) -> Iterator[tuple[exp.Expr, exp.Join | None]]:
@@ -45,6 +46,39 @@ def _is_bracketed_join(item: exp.Expr) -> bool:
     if isinstance(inner, exp.Subquery):
         return bool(inner.args.get("joins")) or _is_bracketed_join(inner)
     return isinstance(inner, exp.Table)
+
+
+def join_into(
+    block: Block, scope: Scope, inner: Block, name: str | None, join: exp.Join | None
+) -> list[exp.Expr]:
+    """Bring an item of FROM into a block, and return the conditions that join it."""
+    if inner.is_cut or inner.has_windows:
+        raise unsupported("an aggregate over a LIMIT or a window")
+    tests = [part for test in scope.add(name, inner, join) for part in conjuncts(test)]
+    if join is not None and join.side == "LEFT":
+        keys = [
+            ref
+            for pair in filter(None, map(equated, tests))
+            for ref in pair
+            if ref[0] in inner.tables
+        ]
+        if (
+            len(inner.tables) != 1
+            or inner.aggregated
+            or not (keys or all(map(as_ref, inner.outputs)))
+        ):
+            raise unsupported("a LEFT JOIN to anything but one table")
+        for alias, key in keys[:1]:
+            scope.null_unless(trees.is_null(trees.column(key, alias)).not_(), len(inner.outputs))
+        block.optional[next(iter(inner.tables))] = [*tests, *inner.conditions] or [exp.true()]
+    else:
+        block.optional |= inner.optional
+        block.conditions += [*inner.conditions, *tests]
+        block.per += inner.per
+        block.per_values += inner.per_values
+        block.per_conditions += inner.per_conditions
+    block.tables |= inner.tables
+    return tests
 
 
 def inline_windows(query: exp.Select) -> None:
@@ -76,12 +110,19 @@ def _row_count(clause: exp.Expr | None) -> int | None:
         return None
     options = clause.args.get("limit_options")
     value = clause.args.get("count") if isinstance(clause, exp.Fetch) else clause.expression
+    while isinstance(value, exp.Paren) or (
+        isinstance(value, exp.Cast) and value.to.is_type(*exp.DataType.INTEGER_TYPES)
+    ):
+        value = value.this
+    if isinstance(value, exp.Null) or (
+        isinstance(value, exp.Column) and value.name.upper() == "ALL"
+    ):
+        return None
     unusual = options and (options.args.get("percent") or options.args.get("with_ties"))
     if (
         unusual
         or clause.args.get("offset")
-        or not isinstance(value, exp.Literal)
-        or not value.is_int
+        or not (isinstance(value, exp.Literal) and value.is_int)
     ):
         raise unsupported("a LIMIT or OFFSET that is not a plain number")
     return int(value.name)

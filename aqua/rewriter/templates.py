@@ -158,7 +158,7 @@ def _generator(dialect: Dialect) -> Generator:
 
 def _filter_above(node: exp.Expr) -> exp.Expr | None:
     """The WHERE clause or join condition that the node is in, if any."""
-    while node.parent is not None and not isinstance(node, exp.Query):
+    while node.parent is not None and not (isinstance(node, exp.Query) and node.find(exp.Table)):
         if node.arg_key == "where" or (node.arg_key == "on" and isinstance(node.parent, exp.Join)):
             return node
         node = node.parent

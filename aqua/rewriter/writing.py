@@ -12,7 +12,14 @@ Relation = Callable[[str], exp.Table | exp.Select]  # what to read for an alias
 
 
 def as_query(block: Block, relation: Relation) -> exp.Select:
-    if block.per or block.sets or block.qualify or block.has_windows:
+    if (
+        block.per
+        or block.sets
+        or block.qualify
+        or block.has_windows
+        or block.ceiling
+        or block.labels
+    ):
         raise unsupported("a subquery with windows, grouping sets or aggregates of aggregates")
     sources = joined(block, block.tables, relation)
     query = trees.select(block.outputs, *sources, where=block.conditions, group_by=block.keys)

@@ -24,14 +24,15 @@ PAIRED = [
     "SELECT way, sum(n) FROM visits WHERE EXISTS (FROM buys WHERE buyer = person) GROUP BY 1",
     "SELECT count(*) FROM visits WHERE NOT EXISTS (FROM buys WHERE buyer = person AND x > 30)",
     "SELECT count(*) FROM visits WHERE person IN (SELECT buyer FROM buys WHERE x > 30)",
-    "SELECT count(*) FROM visits WHERE person IN (SELECT buyer FROM buys GROUP BY 1 HAVING sum(x) > 90)",
+    "SELECT count(*) FROM visits "
+    "WHERE person IN (SELECT buyer FROM buys GROUP BY 1 HAVING sum(x) > 90)",
     "SELECT count(*) FROM visits WHERE 10 * n < (SELECT max(x) FROM buys WHERE buyer = person)",
 ]
 PER_KEY = [
     "SELECT avg(s), count(*) FROM (SELECT person, sum(n) AS s FROM visits GROUP BY 1)",
     "SELECT count(*) FROM (SELECT DISTINCT person FROM visits WHERE way = 'web')",
     "SELECT sum(s) FROM (SELECT sum(n) AS s FROM visits GROUP BY person HAVING count(*) > 2)",
-    "SELECT way, avg(c) FROM (SELECT way, count(*) AS c FROM visits GROUP BY person, way) GROUP BY 1",
+    "SELECT way, avg(c) FROM (SELECT way, count(*) c FROM visits GROUP BY person, way) GROUP BY 1",
     "SELECT count(*) FILTER (top = 6) FROM (SELECT max(n) AS top FROM visits GROUP BY person)",
     "SELECT median(s) FROM (SELECT avg(x) AS s FROM buys GROUP BY buyer)",
 ]
@@ -63,7 +64,8 @@ def test_an_aggregate_of_aggregates(con, oracle, sql):
     "sql",
     [
         "SELECT count(*) FROM visits WHERE person NOT IN (SELECT buyer FROM buys)",
-        "SELECT count(*) FROM visits WHERE person IN (SELECT buyer FROM buys ORDER BY 1 LIMIT 90000)",
+        "SELECT count(*) FROM visits "
+        "WHERE person IN (SELECT buyer FROM buys ORDER BY 1 LIMIT 90000)",
         "SELECT count(*) FROM visits WHERE EXISTS (FROM buys WHERE buyer = person + 1)",
         "SELECT count(*) FROM visits WHERE EXISTS (FROM buys WHERE buyer = person // 2)",
     ],

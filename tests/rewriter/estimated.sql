@@ -201,3 +201,33 @@ SELECT paid, sum(amount / 2) FROM sales, everything WHERE amount < total GROUP B
 SELECT region, sum(total) FROM located GROUP BY 1
 
 SELECT * FROM by_channel WHERE channel <> 'web'
+
+SELECT date_trunc('year', sold_at::TIMESTAMP), CASE WHEN sold_at < '2026-01-01' THEN 'old' END, count(*)
+FROM sales GROUP BY ALL
+
+SELECT date_trunc('year', sold_at + INTERVAL '45 days') - INTERVAL 45 DAY, avg(amount) FROM sales GROUP BY 1
+
+SELECT time_bucket(INTERVAL '6 months', sold_at), count(*) FROM sales GROUP BY 1
+
+SELECT floor(epoch(sold_at) / 31536000), date_diff('year', DATE '2020-01-01', sold_at), avg(age)
+FROM sales JOIN customers USING (customer_id) GROUP BY ALL
+
+SELECT dayname(sold_at AT TIME ZONE 'UTC' AT TIME ZONE 'Asia/Tokyo'), count(*) FROM sales GROUP BY 1
+
+WITH p AS (SELECT DATE '2025-06-01' AS since)
+SELECT count(*) FROM sales, p
+WHERE day >= since AND channel IN (SELECT unnest(['web', 'shop'])) AND amount > (SELECT 6)
+
+SELECT * FROM (SELECT channel, count(*) AS n FROM sales GROUP BY 1 LIMIT 10001)
+WHERE channel <> 'web' ORDER BY channel LIMIT 5::INT OFFSET CAST(1 AS BIGINT)
+
+SELECT sum(amount) FROM (SELECT * EXCLUDE (note) FROM sales) LIMIT ALL
+
+WITH v AS (SELECT paid, sum(amount) AS s FROM sales GROUP BY 1)
+SELECT paid, s / (SELECT sum(s) FROM v) FROM v
+
+SELECT odd, count(*) FROM sales
+LEFT JOIN (SELECT store_id, coalesce(area, 0) % 2 AS odd FROM stores) USING (store_id) GROUP BY 1
+
+SELECT store, n FROM (SELECT store_id, avg(amount) AS n FROM sales GROUP BY 1)
+LEFT JOIN stores USING (store_id) ORDER BY store, store_id

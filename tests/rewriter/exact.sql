@@ -91,5 +91,17 @@ SELECT day - lag(day) OVER (ORDER BY day), count(*) FROM sales GROUP BY day
 -- too small
 SELECT sum(quantity)::SMALLINT FROM sales WHERE sale_id < 9
 
--- too few rows
+-- no group has enough rows
 SELECT sale_id, sum(amount) FROM sales GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3
+
+-- too small
+SELECT * FROM (SELECT quantity, count(*) FROM sales GROUP BY 1 ORDER BY 1 LIMIT 3) WHERE quantity > 1
+
+-- may repeat
+SELECT n, area FROM (SELECT quantity, count(*) AS n FROM sales GROUP BY 1) JOIN stores ON quantity = region_id
+
+-- too many or too fine
+SELECT year(sold_at + INTERVAL 1 SECOND), count(*) FROM sales GROUP BY 1
+
+-- too many or too fine
+SELECT year(sold_at), year(sold_at AT TIME ZONE 'Asia/Tokyo'), count(*) FROM sales GROUP BY ALL

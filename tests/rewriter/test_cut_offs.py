@@ -9,7 +9,8 @@ from tests.support import check, covers
 TABLE = """
     CREATE TABLE t AS
     SELECT i % 40 AS even, floor(pow(1e6, pow(hash(i) % 1000003 / 1000003, 2)))::INT AS zipf,
-           CASE WHEN i % 100000 = 1 THEN 'rare' WHEN i % 1000 = 2 THEN 'few' ELSE 'k' || i % 3 END AS k,
+           CASE WHEN i % 100000 = 1 THEN 'rare' WHEN i % 1000 = 2 THEN 'few'
+                ELSE 'k' || i % 3 END AS k,
            1 + hash(i, 1) % 9 AS x
     FROM range(300000) r(i)
 """

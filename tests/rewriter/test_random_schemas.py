@@ -56,7 +56,8 @@ def warehouses(draw):
                ({nullable(value, 3)})::{number} AS x
         FROM range(6000) r(i);
         CREATE TABLE d AS
-        SELECT ({nullable(f"i % {distinct}", 4)})::{key} AS k, {nullable("chr(97 + i::INT % 3)", 5)} AS tag
+        SELECT ({nullable(f"i % {distinct}", 4)})::{key} AS k,
+               {nullable("chr(97 + i::INT % 3)", 5)} AS tag
         FROM range({listed}) r(i);
         CREATE TABLE e AS FROM (VALUES ('a', 1), ('b', 2), ('z', 3)) AS v(tag, rank)
     """

@@ -176,7 +176,7 @@ class Attempts:
         return _error(self._measure(evidence, level)) <= evidence.settings.error
 
     def _measure(self, evidence: _Evidence, level: int) -> Measured | None:
-        """The intervals that a level gives, or is foreseen to. None if it cannot choose the rows."""
+        """The intervals that a level gives, or should. None if it cannot choose the rows."""
         settings, frame = evidence.settings, evidence.reading.frame
         excess = self.levels.excess_weights(level, evidence.boosts)
         scale: Array | float = 1.0
@@ -217,6 +217,7 @@ class Attempts:
         )
         if (
             self._block.is_cut
+            or self._block.sets
             or shares[failing].sum() > _SMALL_GROUPS
             or (shares[failing] > _SMALL_GROUP).any()
         ):

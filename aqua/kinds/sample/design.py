@@ -109,7 +109,7 @@ class SampleDesign(Design):
     def _within_cap(
         self, warehouse: Warehouse, drawn: exp.Table, layout: Layout, facts: Facts
     ) -> exp.Select:
-        """Keys differ in size, so more rows may be drawn than the rate allows. Drop levels if so."""
+        """Keys differ in size, so drop levels if more rows were drawn than the rate allows."""
         level, cap = trees.column(LEVEL), self.definition.options["rate"] * facts.version.rows
         counts: dict[int, int] = dict(
             warehouse.query(trees.select([level, trees.count()], drawn, group_by=[level]))

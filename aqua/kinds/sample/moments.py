@@ -63,7 +63,7 @@ class Moments:
         limit: int | None,
         may_be_whole: bool,
     ) -> None:
-        """`tags` are expressions on the keys that are wanted, whether the result shows them or not."""
+        """`tags` are expressions on the keys that are wanted, shown or not."""
         self._known, self._rows, self._formulas = known, rows, formulas
         self._tags, self._order, self._limit = tags, order, limit
         self._totals = sorted(set().union(*formulas.related))

@@ -46,7 +46,7 @@ class Rows:
             raise unsupported("a quantile or grouping sets over a join that fans out")
 
     def over_groups(self, tree: exp.Expr, passed: dict[str, exp.Expr]) -> exp.Expr:
-        """An expression of the block as one on these rows. Columns it needs are added to `passed`."""
+        """An expression of the block as one on these rows. Columns it needs go into `passed`."""
 
         def column(node: exp.Expr) -> exp.Expr | None:
             if not isinstance(node, exp.Column):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -171,6 +172,8 @@ def _bounds(
 def _as_list(rows: list[Row]) -> exp.Expr:
     if len(rows) > _MOST_ROWS:
         raise unsupported(f"a list of over {_MOST_ROWS:,} values from a subquery")
+    if any(value in (date.min, date.max) for (value,) in rows):
+        raise unsupported("a list with an infinite date")
     if not rows:
         return trees.select([exp.Null()], where=[exp.false()]).subquery()
     return exp.Tuple(expressions=[as_literal(value) for (value,) in rows])

@@ -25,6 +25,7 @@ from aqua.rewriter.windows import SortKey, Window
 from synopses.estimates import Bracket, Estimate
 from synopses.intervals import Interval, Values
 
+_DOUBT = 1e-15
 _LOGARITHMS = {"log": np.log10, "log10": np.log10, "log2": np.log2, "cbrt": np.cbrt}
 
 
@@ -34,6 +35,7 @@ class Formula:
     totals: set[int]
     windows: list[Window]  # it is NULL where one of these is
     whole_value: int | None  # where the warehouse gives it for groups that are whole
+    is_strict: bool = True  # a NULL aggregate can only make it NULL
 
     def bracket(self, frame: Frame) -> Bracket:
         found = bracket(self.evaluate(frame), frame)
@@ -73,9 +75,13 @@ class Formulas:
 
     def sort_key(self, item: exp.Ordered) -> SortKey:
         if not has_aggregate(item):
-            return SortKey(Formula(self._rank([item]), set(), [], None).bracket, is_exact=True)
+            rank = Formula(self._rank([item]), set(), [], None)
+            return SortKey(rank.bracket, rank.may_be_null, is_exact=True)
         is_descending, nulls_first = (bool(item.args.get(a)) for a in ("desc", "nulls_first"))
-        return SortKey(self.number(item.this).bracket, False, is_descending, nulls_first)
+        key = self.number(item.this)
+        return SortKey(
+            key.bracket, key.may_be_null, False, is_descending, nulls_first, key.is_strict
+        )
 
     def _formula(
         self,
@@ -90,7 +96,7 @@ class Formulas:
         self.related.append(totals)
         is_plain = not (tree.find(exp.Window) or reads_bounds(tree))
         whole = position(self.whole_values, as_number(tree)) if is_plain else None
-        return Formula(evaluate, totals, windows, whole)
+        return Formula(evaluate, totals, windows, whole, not any(map(_sees_nulls, tree.walk())))
 
     def _compile(self, node: exp.Expr) -> Evaluator:
         node = trees.bare(node)
@@ -106,17 +112,25 @@ class Formulas:
             left, right = self._compile(node.this), self._compile(node.expression)
             return partial(_arithmetic, type(node), left, right)
         if isinstance(node, exp.Coalesce | exp.Case | exp.If | exp.Greatest | exp.Least):
-            windows = list(self._windows)  # a NULL within these need not make them NULL
-            evaluate, self._windows[:] = self._choice(node), windows
-            return evaluate
+            return self._shielded(self._choice, node)
         return self._wrapper(node)
+
+    def _shielded(self, compile_: Callable[[exp.Expr], Evaluator], node: exp.Expr) -> Evaluator:
+        """For a part in which a NULL window need not make the whole NULL."""
+        windows = list(self._windows)
+        evaluate, self._windows[:] = compile_(node), windows
+        return evaluate
 
     def _wrapper(self, node: exp.Expr) -> Evaluator:
         match node:
             case exp.Neg():
                 return self._compile(trees.integer(0) - node.this)
             case exp.Nullif():
-                return partial(_unless, self._compile(node.this), self._compile(node.expression))
+                return partial(
+                    _unless,
+                    self._compile(node.this),
+                    self._shielded(self._compile, node.expression),
+                )
             case exp.Abs():
                 inner = self._compile(node.this)
                 return lambda frame: abs(bracket(inner(frame), frame))
@@ -193,9 +207,8 @@ class Formulas:
             raise unsupported("a window that is partitioned by an aggregate")
         partition = self._rank(parts) if parts else self._exact(trees.integer(0))
         keys = [self.sort_key(item) for item in (order.expressions if order else ())]
-        windows = list(self._windows)  # a window passes over NULLs
-        window = Window(node, partition, keys, self._compile)
-        self._windows[:] = [*windows, window]
+        window = Window(node, partition, keys, partial(self._shielded, self._compile))
+        self._windows.append(window)
         return window
 
     def _bound(self, node: exp.Expr, *, is_lower: bool) -> Evaluator:
@@ -212,11 +225,16 @@ def reads_bounds(tree: exp.Expr) -> bool:
     return any(map(has_aggregate, calls))
 
 
+def _sees_nulls(node: exp.Expr) -> bool:
+    if isinstance(node, exp.Coalesce) and node.expressions == [trees.integer(0)]:
+        return has_aggregate(node) and not is_aggregate(trees.bare(node.this))
+    kinds = exp.Is | exp.Coalesce | exp.Case | exp.If | exp.Greatest | exp.Least | exp.Window
+    return isinstance(node, kinds | exp.Nullif) and has_aggregate(node)
+
+
 def rounded(inner: Evaluator, places: int | None) -> Evaluator:
     if places is None:
         return inner
-    if places == 0:
-        return partial(_through, np.rint, inner)
     scale = 10.0 ** max(min(places, 300), -300)
     return partial(_through, lambda value: np.rint(value * scale) / scale, inner)
 
@@ -236,7 +254,12 @@ def _is_uncertain(value: Value) -> bool:
 
 
 def _through(monotone: Callable[[Values], Values], inner: Evaluator, frame: Frame) -> Value:
-    return bracket(inner(frame), frame).through(monotone)
+    found = bracket(inner(frame), frame)
+    # The warehouse's decimals may fall on the other side of a step than these doubles do.
+    slack = _DOUBT * np.abs(found.value)
+    return Bracket(found.value, Interval(found.ends.low - slack, found.ends.high + slack)).through(
+        monotone
+    )
 
 
 def _power(exponent: float, inner: Evaluator, frame: Frame) -> Value:

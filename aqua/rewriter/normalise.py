@@ -134,7 +134,7 @@ class Normaliser:
         block.order = scope.order(query.args["order"]) if query.args.get("order") else []
         self._group(query, block, scope)
         for label, inner in joined.items():
-            semijoins.dissolve(block, label, inner)
+            semijoins.dissolve(block, label, inner, self._warehouse)
         if not block.tables:
             raise unsupported("a join of aggregates")
         return block
@@ -152,7 +152,8 @@ class Normaliser:
             block.keys = [key for key in keys if len(sets) > 1 or not is_constant(key)]
             if len(sets) > 1:
                 block.sets = [tuple(sorted({*map(keys.index, one)})) for one in sets]
-            if len({*block.sets}) < len(block.sets) or any(map(is_constant, block.keys)):
+            is_repeated = len({*block.sets}) < len(block.sets) or (block.sets and scope.blurs(keys))
+            if is_repeated or any(map(is_constant, block.keys)):
                 raise unsupported("a grouping set that is repeated or constant")
             if keys and not block.keys:  # with no rows there would be no group
                 block.having.append(trees.count() > 0)

@@ -10,7 +10,15 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import SUBQUERY, Block, has_aggregate, is_aggregate, is_constant, marked
+from aqua.rewriter.block import (
+    PER,
+    SUBQUERY,
+    Block,
+    has_aggregate,
+    is_aggregate,
+    is_constant,
+    marked,
+)
 from aqua.rewriter.decline import Decline, unsupported
 from aqua.warehouse.base import Warehouse
 
@@ -93,6 +101,14 @@ class Scope:
             raise unsupported(f"a query with over {_MOST_SETS} grouping sets")
         return [[*chain(*chosen)] for chosen in product(*choices)]
 
+    def blurs(self, keys: list[exp.Expr]) -> bool:
+        """Whether, once names are bound, some of these keys could not be told from another."""
+        values = [trees.bare(entry.value) for entry in self._entries]
+        nested = (
+            key for key in keys if key in values and any(n in keys for n in [*key.walk()][1:])
+        )
+        return any(values.count(key) > 1 for key in keys) or any(nested)
+
     def _sets(self, item: exp.Expr) -> list[list[exp.Expr]]:
         if not isinstance(item, exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets):
             return [[trees.bare(self._by_position(item) or self.bind(item))]]
@@ -147,7 +163,7 @@ class Scope:
         if column and alias and column != alias:
             raise Decline(f"{name} is both a column and an alias")
         correlated = None if column else self._from_outside(name, source)
-        if correlated and (alias or has_aggregate(correlated)):
+        if correlated and (alias or has_aggregate(correlated) or marked(PER, correlated)):
             raise unsupported(f"a subquery that reads {name} from outside")
         if (value := column or alias or correlated) is None:
             raise _unknown(node.sql())

@@ -79,6 +79,13 @@ class Selector:
         uncertain = ~sure[kept]
         if not sure[before].all():
             return None
+        for key in self._keys[self._leading :] if self._leading is not None else ():
+            # A key that may be NULL is harmless only if that would put a row that is cut off later.
+            is_harmless = key.is_strict and not key.nulls_first
+            if key.may_be_null(frame)[rows[:stop] if is_harmless else rows].any() or (
+                unseen and not is_harmless
+            ):
+                return None
         if self._leading is None or not len(kept) or not (len(before) or len(after) or unseen):
             count = int(contenders.sum()) - len(before) - len(after)
             return None if unseen else Selection(frame, groups, kept, uncertain, count)
@@ -113,7 +120,8 @@ def _passing(condition: Formula | None, frame: Frame, caution: float) -> tuple[M
     sure, possible = (
         np.broadcast_to(f(truth), len(frame)) for f in (truths.surely, truths.possibly)
     )
-    return sure & ~condition.may_be_null(frame), possible
+    blank = condition.may_be_null(frame)
+    return sure & ~blank, possible if condition.is_strict else possible | blank
 
 
 def _rivals(others: Positions, near: Array, kept_far: Array) -> Positions:

@@ -9,8 +9,10 @@ from dataclasses import replace
 from sqlglot import exp
 
 from aqua import trees
+from aqua.catalog.links import comparable
 from aqua.rewriter.block import SUBQUERY, Block, as_ref, marker, refs
 from aqua.rewriter.decline import unsupported
+from aqua.warehouse.base import Warehouse
 
 
 def stand_ins(name: str, inner: Block) -> list[exp.Expr]:
@@ -24,13 +26,18 @@ def stand_ins(name: str, inner: Block) -> list[exp.Expr]:
     return found
 
 
-def dissolve(block: Block, name: str, inner: Block) -> None:
+def dissolve(block: Block, name: str, inner: Block, warehouse: Warehouse) -> None:
     """Turn the join to `name` into a condition. It must be on the aggregate's only key."""
     if not inner.keys and not (inner.having or inner.qualify or inner.is_cut or inner.sets):
         return
     tests = [test for test in block.conditions if name in {alias for alias, _ in refs(test)}]
     matched = _matched(tests[0], name) if len(tests) == len(inner.keys) == 1 else None
-    if matched is None or inner.sets or trees.bare(inner.outputs[matched[1]]) != inner.keys[0]:
+    if (
+        matched is None
+        or inner.sets
+        or block.sets
+        or trees.bare(inner.outputs[matched[1]]) != inner.keys[0]
+    ):
         raise unsupported("a join with an aggregate, but for one on its only key,")
     operand, position, null_safe = matched
     inner.subqueries[name] = replace(inner, outputs=inner.keys)
@@ -46,6 +53,15 @@ def dissolve(block: Block, name: str, inner: Block) -> None:
 
     pair = as_ref(operand), as_ref(inner.keys[0])
     tables = block.tables | inner.tables
+    fields = [
+        one
+        for ref in pair
+        if ref and ref[0] in tables
+        for one in warehouse.fields(tables[ref[0]])
+        if one.name == ref[1]
+    ]
+    if len(fields) == 2 and not comparable(*fields):
+        raise unsupported("a join with an aggregate on a key of another type")
     is_alike = len({ref and (tables.get(ref[0]), ref[1]) for ref in pair}) == 1 and all(pair)
     block.outputs = [trees.rewritten(tree, same) for tree in block.outputs]
     block.keys = list(dict.fromkeys(trees.rewritten(tree, same) for tree in block.keys))

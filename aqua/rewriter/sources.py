@@ -114,9 +114,7 @@ def _row_count(clause: exp.Expr | None) -> int | None:
         isinstance(value, exp.Cast) and value.to.is_type(*exp.DataType.INTEGER_TYPES)
     ):
         value = value.this
-    if isinstance(value, exp.Null) or (
-        isinstance(value, exp.Column) and value.name.upper() == "ALL"
-    ):
+    if value is None or value.sql().upper() in ("NULL", "ALL"):
         return None
     unusual = options and (options.args.get("percent") or options.args.get("with_ties"))
     if (

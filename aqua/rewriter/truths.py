@@ -16,6 +16,8 @@ from aqua.rewriter.frames import Evaluator, Frame, Mask, Value, bracket
 from synopses.estimates import Bracket
 from synopses.intervals import Interval
 
+_ROUNDING = 1e-9  # doubles may differ by this where the warehouse's decimals are equal
+
 COMPARISONS: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {
     exp.GT: operator.gt,
     exp.GTE: operator.ge,
@@ -46,8 +48,9 @@ def compare(kind: type[exp.Expr], difference: Evaluator, frame: Frame) -> Bracke
         [COMPARISONS[kind](x, 0) for x in (low, high, np.clip(0, low, high))], np.float64
     )
     ends = Interval(outcomes.min(axis=0), outcomes.max(axis=0))
+    is_near = (found.value != 0) & (np.abs(found.value) < _ROUNDING) & (low == high)
     value = np.asarray(COMPARISONS[kind](found.value, 0), np.float64)
-    return Bracket(value, ends.replaced(np.isnan(low + high), Interval(0.0, 1.0)))
+    return Bracket(value, ends.replaced(np.isnan(low + high) | is_near, Interval(0.0, 1.0)))
 
 
 def is_null(inner: Evaluator, frame: Frame) -> Bracket:

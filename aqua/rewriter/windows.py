@@ -27,9 +27,11 @@ _OVER_FRAMES = {"sum", "avg", "mean", "count", "count_star", "first_value", "las
 
 class SortKey(NamedTuple):
     evaluate: Callable[[Frame], Bracket]
+    may_be_null: Callable[[Frame], Mask]
     is_exact: bool
     is_descending: bool = False
     nulls_first: bool = False
+    is_strict: bool = True
 
     def ascending(self, frame: Frame) -> Bracket:
         """Numbers that rise along the order. An end that is not known is infinite."""
@@ -143,7 +145,8 @@ class Window:
         for key in self._keys[:leading]:
             tied &= np.equal.outer(*[key.ascending(frame).value] * 2)
         ends = self._keys[leading].ascending(frame).ends
-        below = np.less.outer(ends.high, ends.low)
+        blank = self._keys[leading].may_be_null(frame)
+        below = np.less.outer(ends.high, ends.low) & ~np.logical_or.outer(blank, blank)
         doubtful = tied & ~below & ~below.T
         surely = (together & (distance < 0) & ~doubtful).sum(axis=0)
         return surely, surely + doubtful.sum(axis=0)

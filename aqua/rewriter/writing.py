@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import SUBQUERY, Block, function_name
+from aqua.rewriter.block import SUBQUERY, Block, function_name, has_aggregate
 from aqua.rewriter.decline import unsupported
 
 Relation = Callable[[str], exp.Table | exp.Select]  # what to read for an alias
@@ -23,8 +23,10 @@ def as_query(block: Block, relation: Relation) -> exp.Select:
         raise unsupported("a subquery with windows, grouping sets or aggregates of aggregates")
     sources = joined(block, block.tables, relation)
     query = trees.select(block.outputs, *sources, where=block.conditions, group_by=block.keys)
-    if block.having:
-        query.set("having", exp.Having(this=trees.all_of(block.having)))
+    # With no keys, and no aggregate left among its outputs, it must still give one row.
+    is_total = block.aggregated and not (block.keys or any(map(has_aggregate, block.outputs)))
+    if having := [*block.having, *[trees.count() >= 0] * is_total]:
+        query.set("having", exp.Having(this=trees.all_of(having)))
     if block.order:
         query.set("order", exp.Order(expressions=[item.copy() for item in block.order]))
     query = query if block.limit is None else query.limit(block.limit)

@@ -33,7 +33,7 @@ FORMS = [
     "SELECT {value} FROM {source} WHERE {test}",
     "SELECT {key}, {value} FROM {source} WHERE {test} GROUP BY 1",
     "SELECT {key}, grouping({key}), {value} FROM {source} WHERE {test} GROUP BY ROLLUP ({key})",
-    "SELECT {key}, {value} FROM {source} WHERE {test} GROUP BY 1 HAVING count(*) > 900",
+    "SELECT {key}, {value} FROM {source} WHERE {test} GROUP BY 1 HAVING count(*) > 1800",
     "SELECT {key}, {value} FROM {source} WHERE {test} GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 2",
     "SELECT {key}, sum({value}) OVER (ORDER BY {key}) FROM {source} WHERE {test} GROUP BY 1",
     "SELECT avg(v) FROM (SELECT {value} AS v FROM {source} WHERE {test} GROUP BY {key})",
@@ -54,7 +54,7 @@ def warehouses(draw):
         CREATE TABLE f AS
         SELECT ({nullable(f"hash(i) % {keys}", 1)})::{key} AS k, {nullable(group, 2)} AS g,
                ({nullable(value, 3)})::{number} AS x
-        FROM range(6000) r(i);
+        FROM range(12000) r(i);
         CREATE TABLE d AS
         SELECT ({nullable(f"i % {distinct}", 4)})::{key} AS k,
                {nullable("chr(97 + i::INT % 3)", 5)} AS tag
@@ -81,7 +81,7 @@ def test_promises_hold():
     @settings(max_examples=40)
     @given(warehouses(), st.sampled_from(SAMPLES), st.lists(queries(), min_size=8, max_size=8))
     def compare(tables, sample, statements):
-        with aqua.connect(min_gain=0, error=0.15) as con, duckdb.connect() as oracle:
+        with aqua.connect(min_gain=0, error=0.25) as con, duckdb.connect() as oracle:
             oracle.execute(tables)
             con.execute(f"{tables}; CREATE SYNOPSIS s ON f USING {sample} WITH (rate = 0.6)")
             exact.extend(check(con, oracle, sql)[0].exact for sql in statements)

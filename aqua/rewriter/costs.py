@@ -11,7 +11,7 @@ from aqua.rewriter.knowledge import Knowledge
 _CALLS = (exp.Anonymous, exp.TimestampTrunc, exp.DateTrunc, exp.TimeToStr, exp.Extract, exp.Like)
 _PASSING = 0.3  # the share of rows that filters are taken to let through
 _OWN_SECONDS = 1e-3
-_FETCH_SECONDS = 2e-7  # to bring one value of a quantile into Python
+_FETCH_SECONDS = 1e-7  # to fetch and sort one value of a quantile
 # A sampled row costs more than a table's: its squares are summed too, and fewer threads share it.
 _SAMPLE_SLOWDOWN = 2.5
 
@@ -35,7 +35,7 @@ def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners:
         2 + partners / 2 + bool(block.keys) + len(block.sets) / 2 + sums / 4
     )
     own = _OWN_SECONDS * (
-        1 + 2 * block.has_windows + _quantiles(known) + bool(block.having or block.is_cut) / 2
+        1 + 2 * block.has_windows + 2 * _quantiles(known) + bool(block.having or block.is_cut) / 2
     )
     return own + planning + _scan_seconds(known, scanned)
 

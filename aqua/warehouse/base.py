@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlglot import Dialect, ErrorLevel, exp
 from sqlglot.tokenizer_core import Token
@@ -141,6 +141,10 @@ class Warehouse(ABC):
     @abstractmethod
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         """Run a statement of Aqua's own."""
+
+    @abstractmethod
+    def fetch_columns(self, sql: str, parameters: Parameters = None) -> list[Sequence[Any]]:
+        """As `fetch`, by column, with each list of numbers as a NumPy array."""
 
     @abstractmethod
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:

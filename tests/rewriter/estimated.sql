@@ -231,3 +231,5 @@ LEFT JOIN (SELECT store_id, coalesce(area, 0) % 2 AS odd FROM stores) USING (sto
 
 SELECT store, n FROM (SELECT store_id, avg(amount) AS n FROM sales GROUP BY 1)
 LEFT JOIN stores USING (store_id) ORDER BY store, store_id
+
+SELECT channel, median(amount * quantity) FROM sales GROUP BY ROLLUP (channel) ORDER BY 1 DESC

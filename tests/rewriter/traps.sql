@@ -45,3 +45,7 @@ SELECT q.k, sum(x) FROM t JOIN (SELECT k FROM t GROUP BY k) q ON t.k = q.k GROUP
 SELECT avg(s) FROM (SELECT sum(x) AS s FROM t GROUP BY k) WHERE EXISTS (FROM dim WHERE k * 300000 > s)
 
 SELECT sum(x) FROM t JOIN (SELECT code FROM codes GROUP BY code) ON k = code
+
+SELECT k, median(y), median(x) FROM t GROUP BY ROLLUP (k)
+
+SELECT k, median(x) FROM t WHERE x < 0 GROUP BY k

@@ -48,7 +48,6 @@ class _Query(NamedTuple):
     outputs: list[int | None]  # positions in its result
     tags: list[int]
     numbers: int  # how many columns come first that are read as numbers
-    lists: list[tuple[int, int]]
 
 
 class Moments:
@@ -75,6 +74,7 @@ class Moments:
                 first = ROWS if i == j and is_own_square else i
                 product = exp.Sum(this=self._times(self._times(SPREAD, first), j))
                 self._pairs[i, j] = position(self._sums, product)
+        self._lists = self._query_for_lists() if formulas.aggregates.ordered else None
         self._queries = {whole: self._query(whole=whole) for whole in {False, may_be_whole}}
 
     @property
@@ -90,13 +90,13 @@ class Moments:
         whole: bool,
     ) -> Reading:
         """`whole` if every row of some group may be read, which must then be exact to the digit."""
-        text, outputs, tags, width, lists = self._queries[whole]
+        text, outputs, tags, width = self._queries[whole]
         rows = warehouse.fetch(*(query := text.render(constants, slots)))
         try:
             numbers = np.array([row[:width] for row in rows], float).reshape(-1, width).T
-            distributions = [[_distribution(row[a], row[b]) for row in rows] for a, b in lists]
         except (TypeError, ValueError):
             raise unsupported("arithmetic on aggregates and what is not a number") from None
+        distributions = self._distributions(warehouse, constants, slots, numbers[-1])
         return Reading(
             query,
             [tuple(None if at is None else row[at] for at in outputs) for row in rows],
@@ -105,11 +105,24 @@ class Moments:
             self._frame(numbers[1:], distributions),
         )
 
+    def _distributions(
+        self, warehouse: Warehouse, constants: Constants, slots: Mapping[str, str], groups: Array
+    ) -> list[list[Distribution]]:
+        """These come by a second query, since arrays are fetched far faster than rows."""
+        if self._lists is None:
+            return []
+        numbers, *lists = warehouse.fetch_columns(*self._lists.render(constants, slots))
+        places = np.argsort(numbers)[groups.astype(int) - 1]
+        return [
+            [_distribution(values[at], weights[at]) for at in places]
+            for values, weights in zip(lists[::2], lists[1::2], strict=True)
+        ]
+
     def nothing_seen(self) -> Frame:
         """A group of which the sample has no row."""
         numbers = np.full((self._queries[False].numbers - 1, 1), np.nan)
         return self._frame(
-            numbers, [[_distribution(None, None)] for _ in self._queries[False].lists]
+            numbers, [[_distribution(None, None)] for _ in self._formulas.aggregates.ordered]
         )
 
     def _frame(self, numbers: Array, distributions: list[list[Distribution]]) -> Frame:
@@ -127,7 +140,7 @@ class Moments:
             list(numbers[count : count + exact]),
             noise,
             np.zeros(numbers.shape[1], bool),
-            list(numbers[count + exact :]),
+            list(numbers[count + exact : -1 if self._lists else None]),
             independent=not (self._rows.by_unit or self._known.block.sets),
         )
 
@@ -140,6 +153,7 @@ class Moments:
 
         selected = [trees.count(), *self._sums, *map(outer, formulas.exact_values)]
         selected += map(outer, formulas.whole_values if whole else ())
+        selected += [self._group_number()] if formulas.aggregates.ordered else []
         numbers = len(selected)
         outputs = [
             position(selected, outer(tree))
@@ -149,33 +163,38 @@ class Moments:
             for tree in block.outputs
         ]
         tags = [position(selected, outer(tag)) for tag in self._tags]
-        lists = []
-        for index in range(len(formulas.aggregates.ordered)):
-            present = exp.Where(this=trees.is_null(ordered(index)).not_())
-            values, weights = (
-                position(
-                    selected,
-                    exp.Filter(this=trees.call("array_agg", one), expression=present.copy()),
-                )
-                for one in (ordered(index), WEIGHT)
-            )
-            lists.append((values, weights))
 
         query = self._rows.grouped(selected, passed)
         if self._order:
             query.set("order", exp.Order(expressions=[outer(item) for item in self._order]))
         query = query if self._limit is None else query.limit(self._limit)
         return _Query(
-            Text(self._known.warehouse.sql(self._rows.finished(query))),
-            outputs,
-            tags,
-            numbers,
-            lists,
+            Text(self._known.warehouse.sql(self._rows.finished(query))), outputs, tags, numbers
         )
+
+    def _query_for_lists(self) -> Text:
+        selected = [self._group_number()]
+        for value in map(ordered, range(len(self._formulas.aggregates.ordered))):
+            present = exp.Where(this=trees.is_null(value).not_())
+            for one in (value, WEIGHT):
+                listed = exp.Filter(this=trees.call("array_agg", one), expression=present.copy())
+                selected.append(trees.named(listed, f"list{len(selected)}"))
+        return Text(
+            self._known.warehouse.sql(self._rows.finished(self._rows.grouped(selected, {})))
+        )
+
+    def _group_number(self) -> exp.Expr:
+        block = self._known.block
+        keys = [*block.keys, *([trees.call("grouping", *block.keys)] if block.sets else [])]
+        return self._rows.over_groups(trees.rank(keys), {}) if keys else trees.integer(1)
 
     def _times(self, factor: exp.Expr, index: int) -> exp.Expr:
         return factor.copy() if index == ROWS and not self._rows.by_unit else factor * term(index)
 
 
-def _distribution(values: list[float] | None, weights: list[float] | None) -> Distribution:
-    return Distribution.of(values or [], weights or [])
+def _distribution(values: Array | None, weights: Array | None) -> Distribution:
+    return (
+        Distribution.of([], [])
+        if values is None or weights is None
+        else Distribution.of(values, weights)
+    )

@@ -8,6 +8,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from sqlglot import exp
@@ -147,6 +148,9 @@ class DuckDB(Warehouse):
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         return self._driver.fetch(sql, parameters)
+
+    def fetch_columns(self, sql: str, parameters: Parameters = None) -> list[Sequence[Any]]:
+        return self._driver.fetch_columns(sql, parameters)
 
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
         return [Column(*row[:2]) for row in self.fetch(f"DESCRIBE {sql}", parameters)]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import duckdb
 from sqlglot import Dialect
@@ -108,6 +109,12 @@ class Driver:
         self._make_way()
         with _translated(self._connection):
             return self._connection.execute(sql, parameters).fetchall()
+
+    def fetch_columns(self, sql: str, parameters: Parameters) -> list[Sequence[Any]]:
+        self._make_way()
+        with _translated(self._connection):
+            columns = self._connection.execute(sql, parameters).fetchnumpy()
+        return [column.tolist() for column in columns.values()]
 
     def fetch_once(self, sql: str) -> list[Row]:
         """Run a query on a connection opened for it, which no other thread can disturb."""

@@ -3,6 +3,7 @@
     SELECT sum(x) FROM t WHERE day >= '2026-01-01' AND y < ?
     SELECT sum(x) FROM t WHERE day >= <slot>       AND y < <slot>
 
+So do those that differ in the text that an aggregate tests, as in sum(CASE WHEN x = 'a' ...) AS s.
 A constant anywhere else may shape the plan or a column's name, so it stays part of the template.
 """
 
@@ -123,7 +124,11 @@ class Constants:
                     node.replace(as_literal(self._values[name]))
                 continue
             name = by_start.get(node.meta.get("start", -1), "")
-            if name and _is_plain(node) and node.name == self._literals[name].text:
+            if (
+                name
+                and (_is_plain(node) or _is_label(node))
+                and node.name == self._literals[name].text
+            ):
                 slots.add(name)
                 node.replace(slot(name, kind=constant_kind(node)))
         return tree, tuple(name for name in self.names if name in fixed or name not in slots)
@@ -176,6 +181,16 @@ def _is_plain(literal: exp.Expr) -> bool:
     while node is not top and isinstance(node, _TRANSPARENT):
         node = node.parent
     return node is top and isinstance(top, (exp.Where, *_TRANSPARENT))
+
+
+def _is_label(literal: exp.Expr) -> bool:
+    """Text that a column is compared with inside an aggregate, in an output with an alias."""
+    test = literal.parent
+    is_compared = isinstance(test, exp.EQ | exp.NEQ | exp.In) and isinstance(test.this, exp.Column)
+    call = literal.find_ancestor(exp.AggFunc, exp.Select)
+    if not (literal.is_string and is_compared and isinstance(call, exp.AggFunc)):
+        return False
+    return isinstance(call.find_ancestor(exp.Alias, exp.Select), exp.Alias)
 
 
 def as_literal(value: Any) -> exp.Expr:

@@ -49,6 +49,8 @@ def test_parameters(shop, oracle, sql, parameters):
     [
         "SELECT count(*) FROM sales WHERE quantity > {}",
         "SELECT sum(amount * {}) FROM sales",
+        "SELECT sum(CASE WHEN quantity = '{}' THEN amount END) AS s FROM sales",
+        "SELECT sum(CASE WHEN quantity = '{}' THEN amount END) FROM sales",
         "SELECT quantity, count(*) FROM sales WHERE quantity <= {} GROUP BY 1",
         "SELECT count(*) FROM sales WHERE day < DATE '2025-03-01' + INTERVAL {} MONTH",
         "SELECT count(*) FROM sales WHERE day < DATE '2025-03-01' + INTERVAL '{} months'",

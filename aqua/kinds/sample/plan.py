@@ -62,6 +62,8 @@ class SamplePlan(Plan):
         )
         self._rows = known.rows(source.root) * source.unit_rows
         self._scan_seconds, self._other_seconds = costs.exact_seconds(known)
+        # Then the exact query could do no more than twice the work.
+        self._reads_as_much = any(known.rows(a) >= known.rows(source.root) for a in scanned)
         self._scanned = probes.share_scanned(synopsis, known, source, self._levels)
         self._fixed_seconds = costs.fixed_seconds(
             known, attempts.moments.width, scanned, len(source.partners)
@@ -129,7 +131,7 @@ class SamplePlan(Plan):
             return self._first
         spare = (share * self._scan_seconds + self._other_seconds) / min_gain - self._fixed_seconds
         level = self._levels.holding(spare / share / self._row_seconds) if spare > 0 else math.inf
-        if level > self._last:
+        if level > self._last or (self._reads_as_much and min_gain > 1):
             raise NotWorthwhile(min_gain)
         return max(int(level), self._first)
 

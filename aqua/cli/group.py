@@ -1,5 +1,7 @@
 """Finding subcommands, and turning their failures into one line."""
 
+import io
+import sys
 from importlib.metadata import entry_points
 from typing import Any
 
@@ -33,3 +35,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="aqua-aqp", prog_name="aqua")
 def main() -> None:
     """Approximate SQL answers in milliseconds, with error bounds that hold."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")

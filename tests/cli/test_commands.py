@@ -1,6 +1,7 @@
 """The installed command, as a user runs it."""
 
 import json
+import os
 import signal
 import subprocess
 import time
@@ -106,7 +107,8 @@ def test_csv_spells_values_as_sql_does():
 
 
 def test_ctrl_c_ends_a_query_quietly():
-    script = "SELECT 1; SELECT sum(hash(i)) FROM range(1000000000000) t(i)"
+    # DuckDB may not see the signal until a running task ends, so the query must end too.
+    script = "SELECT 1; SELECT sum(hash(i)) FROM range(5000000000) t(i)"
     command = [AQUA, "query", ":memory:", script, "--format", "csv"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stderr.readline()
@@ -125,3 +127,9 @@ def test_an_impossible_budget_keeps_the_old_synopses(built_copy, budget, words):
 def test_a_data_file_is_not_a_database(tmp_path):
     (path := tmp_path / "a.csv").write_text("x\n1\n")
     assert "is a data file" in run("query", path, "SELECT 1").stderr
+
+
+def test_output_is_utf_8_in_any_locale():
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = run("query", ":memory:", "SELECT chr(233) AS a", "--format", "csv", env=ascii_only)
+    assert done.stdout == "a\né\n"

@@ -72,9 +72,10 @@ class Planning:
                 ):
                     return ["REFRESH SYNOPSES"]
                 with suppress(Decline):
-                    needed = remedies.remedies(known, self.constants, settings)
                     found += [
-                        remedies.statement(one, known, self.catalog.synopses) for one in needed
+                        remedies.statement(one, known, self.catalog.synopses)
+                        for branch in known.branches
+                        for one in remedies.remedies(branch, self.constants, settings)
                     ]
             if found:
                 return list({text.split(" ON ")[0]: text for text in found}.values())
@@ -130,7 +131,8 @@ class Planning:
         for alias, tests in known.block.labels.items():
             if not known.is_key(alias, {own for _, (_, own) in known.ties(alias, tests)}):
                 raise unsupported("a join that may repeat the rows of an aggregate")
-        simplify_left_joins(known)
+        if not known.block.branches:
+            simplify_left_joins(known)
         shortlists = self._shortlists(known)
         plan = FirstOf(_best_plans(synopses, known, columns))
         return Shortlisted(shortlists, plan) if shortlists else plan
@@ -177,18 +179,15 @@ class Planning:
 
     def _branch(self, block: Block, columns: Sequence[Column], steady: bool) -> Branch:
         """A part of a union, whose columns take the union's types."""
-        kinds = [exp.DataType.build(one.type, dialect=self.warehouse.dialect) for one in columns]
+        kinds = [self.warehouse.data_type(one.type) for one in columns]
         pairs = zip(block.outputs, kinds, strict=True)
         outputs = [exp.Cast(this=tree.copy(), to=kind) for tree, kind in pairs]
         known = self._knowledge(replace(block, outputs=[*outputs]), steady)
         return self._either(known, columns)
 
     def _either(self, known: Knowledge, columns: Sequence[Column]) -> Branch:
-        def table(alias: str) -> exp.Table:
-            return self.warehouse.table(known.tables[alias])
-
         def exact() -> Exact:
-            text = Text(self.warehouse.sql(writing.as_query(known.block, table)))
+            text = Text(self.warehouse.sql(writing.as_query(known.block, known.table)))
             return Exact(text, sum(exact_seconds(known)))
 
         makers: list[Callable[[], Exact | Plan]] = [exact, lambda: self._block(known, columns)]

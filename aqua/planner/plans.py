@@ -157,7 +157,7 @@ class UnionPlan(Plan):
             [trees.column("position")], trees.source(trees.select(outputs), "listed")
         )
         for item, at in zip(self._union.order, places, strict=True):
-            kind = exp.DataType.build(self._columns[at].type, dialect=warehouse.dialect)
+            kind = warehouse.data_type(self._columns[at].type)
             typed = exp.Cast(this=trees.column(f"p{at}"), to=kind)
             query = query.order_by(exp.Ordered(**item.args | {"this": typed}))
         return Rendered(warehouse.sql(query.order_by(trees.column("position"))), lists)

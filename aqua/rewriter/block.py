@@ -18,6 +18,7 @@ Ref = tuple[str, str]  # a table's alias, and one of its columns
 # Calls that stand for what an expression cannot hold. No function of a warehouse has such a name.
 SUBQUERY = "$subquery"  # takes a key of Block.subqueries, then the outer columns that it reads
 PER = "$per"  # takes a number in Block.per_values, then the columns that it reads
+EITHER = "$either"  # takes an expression for each of Block.branches
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Block:
     tables: dict[str, TableName] = field(default_factory=dict)
     optional: dict[str, list[exp.Expr]] = field(default_factory=dict)  # LEFT JOIN ... ON, by alias
     conditions: list[exp.Expr] = field(default_factory=list)  # of WHERE and of inner joins
+    # The tables that belong to each branch, if the rows come from a UNION ALL.
+    branches: list[set[str]] = field(default_factory=list)
     # A first grouping, such as by customer, whose groups are the rows of what follows.
     per: list[exp.Expr] = field(default_factory=list)
     per_values: list[exp.Expr] = field(default_factory=list)  # its aggregates
@@ -73,6 +76,16 @@ class Block:
         """The subqueries that this block reads, at any depth."""
         found = {name: self.subqueries[name] for name in marked(SUBQUERY, *self.expressions)}
         return found | {name: one for inner in found.values() for name, one in inner.inner.items()}
+
+    @property
+    def used(self) -> set[Ref]:
+        """The columns that it and its subqueries read."""
+        return refs(*(tree for one in (self, *self.inner.values()) for tree in one.expressions))
+
+    def per_value(self, node: exp.Expr) -> exp.Expr | None:
+        """What a node stands for, if it is a PER marker."""
+        is_marker = function_name(node) == PER
+        return self.per_values[int(node.expressions[0].name)] if is_marker else None
 
     @property
     def every_table(self) -> dict[str, TableName]:
@@ -150,4 +163,5 @@ def has_aggregate(tree: exp.Expr) -> bool:
 
 
 def is_constant(tree: exp.Expr) -> bool:
-    return not (tree.find(exp.Column) or has_aggregate(tree) or marked(PER, tree))
+    calls = {node.name for node in tree.find_all(exp.Anonymous)}
+    return not (tree.find(exp.Column) or has_aggregate(tree) or calls & {PER, EITHER})

@@ -25,6 +25,7 @@ from aqua.rewriter.writing import with_subqueries
 from aqua.warehouse.base import Family
 
 _MOST_COMBINATIONS = 2_000_000  # that a proof may have to go through
+_TOO_MANY = "the grouping has too many combinations to prove that none is missing"
 
 
 class Effort(Enum):
@@ -104,6 +105,20 @@ class Candidates:
         """One count for each independent set of lists. The candidates number their product."""
         return self._finished(trees.select(self._counts(self._components())))
 
+    def values(self, keys: Sequence[exp.Expr]) -> exp.Select:
+        """The candidates themselves. `keys` are the block's, and any constants."""
+        if self._size > _MOST_COMBINATIONS:
+            raise Decline(_TOO_MANY)
+        names = {key: f"k{number}" for number, key in enumerate(self._keys)}
+        sources = [
+            trees.source(self._grouped(one, [trees.named(k, names[k]) for k in own]), f"set{i}")
+            for i, one in enumerate(self._components())
+            if (own := self._within(one, [*names]))
+        ]
+        outputs = [trees.column(names[key]) if key in names else key for key in keys]
+        tests = [t for t in self._known.block.conditions if not (refs(t) or marked(SUBQUERY, t))]
+        return self._finished(trees.select(outputs, *sources, where=tests))
+
     def least(self, column: exp.Expr) -> tuple[list[exp.Expr], exp.Select]:
         """The keys that bear on a listed column, and a query with a row for each of their values.
 
@@ -118,10 +133,7 @@ class Candidates:
         return keys, self._finished(query.select(*others))
 
     def _finished(self, query: exp.Select) -> exp.Select:
-        known = self._known
-        return with_subqueries(
-            query, known.block, lambda alias: known.warehouse.table(known.tables[alias])
-        )
+        return with_subqueries(query, self._known.block, self._known.table)
 
     def _components(self, *others: exp.Expr) -> list[set[Listing]]:
         links = [self._lists_of(tree) for tree in (*self._keys, *self._joins, *others)]
@@ -139,7 +151,7 @@ class Candidates:
         keys, joins = self._within(component, self._keys), self._within(component, self._joins)
         crossed = {one for key in keys if len(lists := self._lists_of(key)) > 1 for one in lists}
         if math.prod(one.rows for one in crossed) > _MOST_COMBINATIONS:
-            raise Decline("the grouping has too many combinations to prove that none is missing")
+            raise Decline(_TOO_MANY)
         ordered = [one for one in dict.fromkeys(self._lists.values()) if one in component]
         names = {one: f"list{i}" for i, one in enumerate(ordered)}
         left = {one: tests for one, tests in self._left.items() if one in component}
@@ -168,7 +180,7 @@ class Candidates:
         if self._known.is_small(alias):
             fields = self._known.fields(alias)
             names = {field.name for field in fields if field.family is not Family.OTHER}
-            table = warehouse.table(self._known.tables[alias])
+            table = self._known.table(alias)
             yield Listing(alias, names, self._known.rows(alias), table, is_table=True)
         elif facts := self._known.facts(alias):
             for domain in facts.domains:

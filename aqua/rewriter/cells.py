@@ -65,7 +65,7 @@ class Cells:
             if not has_aggregate(tree):
                 continue
             tree = trees.bare(tree)
-            kind = exp.DataType.build(column.type, dialect=known.warehouse.dialect, udt=True)
+            kind = known.warehouse.data_type(column.type)
             cell = self._cell(tree, kind, position)
             if not reads_bounds(tree):
                 shown[tree] = len(self._estimates)

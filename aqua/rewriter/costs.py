@@ -19,6 +19,9 @@ _SAMPLE_SLOWDOWN = 2.5
 def exact_seconds(known: Knowledge) -> tuple[float, float]:
     """Reading the largest table, and all the rest."""
     block = known.block
+    if block.branches:
+        scans, rests = zip(*map(exact_seconds, known.branches), strict=True)
+        return sum(scans), sum(rests)
     if not block.tables:
         return 0.0, known.warehouse.costs.statement
     *others, largest = sorted(block.tables, key=known.rows)
@@ -76,8 +79,7 @@ def _quantiles(known: Knowledge) -> int:
 
 def _scan_seconds(known: Knowledge, aliases: Iterable[str]) -> float:
     """To read other tables whole, and ready them for a join."""
-    costs, blocks = known.warehouse.costs, (known.block, *known.block.inner.values())
-    used = refs(*(tree for block in blocks for tree in block.expressions))
+    costs, used = known.warehouse.costs, known.block.used
     return sum(
         costs.statement / 2
         + known.rows(alias)

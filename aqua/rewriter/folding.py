@@ -73,6 +73,7 @@ def as_rows(inner: Block) -> Block:
         inner.tables,
         inner.optional,
         inner.conditions,
+        inner.branches,
         per=inner.keys,
         per_values=values,
         per_conditions=[trees.rewritten(test, marked) for test in inner.having],
@@ -91,10 +92,7 @@ def as_windows(outer: Block, inner: Block) -> Block:
     if outer.sets or outer.has_windows or outer.tables != inner.tables:
         raise unsupported("such an aggregate of aggregates")
 
-    def unmarked(node: exp.Expr) -> exp.Expr | None:
-        return (
-            outer.per_values[int(node.expressions[0].name)] if function_name(node) == PER else None
-        )
+    unmarked = outer.per_value
 
     def windowed(function: str, arguments: list[exp.Expr]) -> exp.Expr:
         call = trees.call(function, *(trees.rewritten(one, unmarked) for one in arguments))

@@ -4,10 +4,12 @@ A sample's groups are true groups. So when it has as many as there are candidate
 """
 
 import math
+from dataclasses import replace
 
 from sqlglot import exp
 
-from aqua.rewriter.block import Ref, as_ref
+from aqua import trees
+from aqua.rewriter.block import SUBQUERY, Ref, as_ref, marked, refs
 from aqua.rewriter.candidates import Candidates, Effort
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.knowledge import Knowledge
@@ -26,7 +28,7 @@ class GroupProof:
         try:
             queries = set()
             for effort in Effort if block.keys else ():
-                if (query := Candidates(known, effort).count()) not in queries:
+                if (query := _count(known, effort)) not in queries:
                     queries.add(query)
                     self._counts.append(
                         Lookup(known, query, lambda rows: math.prod(rows[0]), math.inf)
@@ -42,6 +44,17 @@ class GroupProof:
             if most > seen:
                 most = min(most, count(warehouse, constants))
         return most
+
+
+def _count(known: Knowledge, effort: Effort) -> exp.Select:
+    if not known.block.branches:
+        return Candidates(known, effort).count()
+    lists = []
+    for branch in known.branches:
+        keys = branch.block.keys
+        varying = [key for key in keys if refs(key) or marked(SUBQUERY, key)]
+        lists.append(Candidates(known.of(replace(branch.block, keys=varying)), effort).values(keys))
+    return trees.select([trees.count()], trees.source(exp.union(*lists), "candidates"))
 
 
 def _listed(known: Knowledge) -> float:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
 
@@ -13,10 +13,13 @@ from aqua.catalog.links import comparable
 from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, Range, Synopsis
 from aqua.catalog.profile import extremes, most_rows
 from aqua.rewriter.block import Block, Ref, equated, refs
+from aqua.rewriter.branches import split
 from aqua.rewriter.decline import Decline
 from aqua.tracker import Tracker
 from aqua.warehouse.base import Field, TableName, Warehouse
 from synopses.intervals import Interval
+
+_Bands = Sequence[Mapping[str, Range]]
 
 
 class Knowledge:
@@ -37,10 +40,11 @@ class Knowledge:
         self.is_repeatable = is_repeatable  # false if the query reads the clock or a variable
         self.warehouse = warehouse
         self.unit_rows = 1  # the most that one group of Block.per can have
+        self.whole: Collection[int] = ()  # the branches of which every row is read
         self._facts = cache(tracker.facts)
         self._rows = cache(self._count)
         self._extremes = cache(self._find_extremes)
-        self._bands: dict[str, Sequence[Mapping[str, Range]]] = {}
+        self._bands: Mapping[str, _Bands] = {}
         self._optional = {a for inner in block.inner.values() for a in inner.optional}
         if unsteady := [ref for ref in refs(*block.expressions) if self.field(ref).is_unsteady]:
             raise Decline(f"{self.spoken(unsteady)} is generated, and may depend on the time zone")
@@ -51,11 +55,17 @@ class Knowledge:
         known.block = block
         return known
 
-    def within(self, alias: str, bands: Sequence[Mapping[str, Range]], unit_rows: int) -> Knowledge:
-        """The same, with what a sample of one table knows: a range for each band of its rows."""
+    def within(
+        self, bands: Mapping[str, _Bands], unit_rows: int, whole: Collection[int]
+    ) -> Knowledge:
+        """The same, with what samples know: ranges for each band of their tables' rows."""
         known = copy(self)
-        known._bands, known.unit_rows = {alias: bands}, unit_rows
+        known._bands, known.unit_rows, known.whole = bands, unit_rows, whole
         return known
+
+    @property
+    def branches(self) -> list[Knowledge]:
+        return [*map(self.of, split(self.block))]
 
     @property
     def in_subqueries(self) -> list[str]:
@@ -68,6 +78,9 @@ class Knowledge:
         ]
         both_ways = (*pairs, *(pair[::-1] for pair in pairs))
         return [(other, own) for other, own in both_ways if own[0] == alias != other[0]]
+
+    def table(self, alias: str) -> exp.Table:
+        return self.warehouse.table(self.tables[alias])
 
     def facts(self, alias: str) -> Facts | None:
         return self._facts(self.tables[alias])

@@ -18,7 +18,7 @@ from itertools import count
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter import folding, semijoins
+from aqua.rewriter import branches, folding, semijoins
 from aqua.rewriter.block import (
     SUBQUERY,
     Block,
@@ -87,7 +87,7 @@ class Normaliser:
         if isinstance(union := items[0][0], Union) and len(items) == 1:
             return self._over_union(query, place, union, items[0][1])
         if len(inputs) < len(items):
-            raise unsupported("a join with a UNION ALL")
+            raise unsupported("a join with a UNION ALL that is aggregated, sorted or cut")
         block = self._select(query, place, inputs)
         cut(query, block)
         return block
@@ -173,6 +173,7 @@ class Normaliser:
             if (
                 not is_plain
                 or other[0].aggregated
+                or other[0].branches
                 or len(other[0].tables) != 1
                 or any(map(has_aggregate, tests))
             ):
@@ -212,7 +213,7 @@ class Normaliser:
     ) -> Union:
         """An outer query applies to each branch, and then sorts and cuts them together."""
         if _aggregates(query) or _has(query, exp.Window) or inner.limit is not None or inner.offset:
-            raise unsupported("an aggregate, a window or a second LIMIT over a UNION ALL")
+            raise unsupported("an aggregate, a window or a LIMIT over such a UNION ALL")
         tested = [*query.expressions, query.args.get("where") or exp.Null()]
         # The union gives a column one type, which a branch's own expression need not have.
         if not all(isinstance(one.unalias(), exp.Column | exp.Star | exp.Null) for one in tested):
@@ -220,14 +221,14 @@ class Normaliser:
         plain = query.copy()
         plain.set("order", None)
         names = inner.branches[0].names
-        branches = [
+        folded = [
             self._select(plain, place, [(replace(one, names=names), name, None)])
             for one in inner.branches
         ]
-        is_same = branches[0].outputs == inner.branches[0].outputs
+        is_same = folded[0].outputs == inner.branches[0].outputs
         if inner.order and not is_same and not query.args.get("order"):
             raise unsupported("a query over a sorted UNION ALL")
-        return self._sorted(query, place, Union(branches, inner.order))
+        return self._sorted(query, place, Union(folded, inner.order))
 
     def _sorted(self, query: exp.Expr, place: _Place, union: Union) -> Union:
         if order := query.args.get("order"):
@@ -281,6 +282,8 @@ class Normaliser:
                 found = self._relation(item, place)
         else:
             raise unsupported("a query that reads from a function or a list of values")
+        if isinstance(found, Union) and branches.has_plain_rows(found):
+            found = branches.merged(found, self._warehouse)
         self._rename(found, alias.columns if alias else [])
         return found, label and self._warehouse.normalise(label)
 

@@ -11,7 +11,7 @@ import numpy as np
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import PER, as_ref, function_name
+from aqua.rewriter.block import EITHER, as_ref, function_name
 from aqua.rewriter.knowledge import Knowledge
 from aqua.warehouse.base import Family
 from synopses.intervals import UNBOUNDED, ZERO, Interval, Values
@@ -79,7 +79,8 @@ def never_null(node: exp.Expr, known: Knowledge) -> bool:
         return all(never_null(branch, known) for branch in _branches(node))
     if type(node) is exp.Cast:
         return never_null(node.this, known)
-    if isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Paren | exp.Abs):
+    is_strict = isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Paren | exp.Abs)
+    if is_strict or function_name(node) == EITHER:
         return all(never_null(part, known) for part in node.iter_expressions())
     return isinstance(node, exp.Literal | exp.Boolean)
 
@@ -111,8 +112,10 @@ def _range(node: exp.Expr, known: Knowledge) -> Interval:
     if type(node) in MONOTONE:
         return of(node.this).through(MONOTONE[type(node)])
     match node:
-        case exp.Anonymous() if node.name == PER:
-            return of(known.block.per_values[int(node.expressions[0].name)])
+        case exp.Anonymous() if value := known.block.per_value(node):
+            return of(value)
+        case exp.Anonymous() if node.name == EITHER:
+            return any_of([one for i, one in enumerate(node.expressions) if i not in known.whole])
         case exp.Count() | exp.CountIf():
             return Interval(0.0, float(known.unit_rows))
         case exp.Sum():

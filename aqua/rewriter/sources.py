@@ -54,6 +54,8 @@ def join_into(
     """Bring an item of FROM into a block, and return the conditions that join it."""
     if inner.is_cut or inner.has_windows:
         raise unsupported("an aggregate over a LIMIT or a window")
+    if inner.branches and block.branches:
+        raise unsupported("a join of two unions")
     tests = [part for test in scope.add(name, inner, join) for part in conjuncts(test)]
     if join is not None and join.side == "LEFT":
         keys = [
@@ -65,6 +67,7 @@ def join_into(
         if (
             len(inner.tables) != 1
             or inner.aggregated
+            or inner.branches
             or not (keys or all(map(as_ref, inner.outputs)))
         ):
             raise unsupported("a LEFT JOIN to anything but one table")
@@ -74,6 +77,7 @@ def join_into(
     else:
         block.optional |= inner.optional
         block.conditions += [*inner.conditions, *tests]
+        block.branches += inner.branches
         block.per += inner.per
         block.per_values += inner.per_values
         block.per_conditions += inner.per_conditions

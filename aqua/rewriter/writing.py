@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import SUBQUERY, Block, function_name, has_aggregate
+from aqua.rewriter.block import EITHER, SUBQUERY, Block, function_name, has_aggregate
 from aqua.rewriter.decline import unsupported
 
 Relation = Callable[[str], exp.Table | exp.Select]  # what to read for an alias
@@ -21,6 +21,8 @@ def as_query(block: Block, relation: Relation) -> exp.Select:
         or block.labels
     ):
         raise unsupported("a subquery with windows, grouping sets or aggregates of aggregates")
+    if any(function_name(node) == EITHER for tree in block.expressions for node in tree.walk()):
+        raise unsupported("a subquery on a UNION ALL")
     sources = joined(block, block.tables, relation)
     query = trees.select(block.outputs, *sources, where=block.conditions, group_by=block.keys)
     # With no keys, and no aggregate left among its outputs, it must still give one row.
@@ -36,7 +38,8 @@ def as_query(block: Block, relation: Relation) -> exp.Select:
 def joined(block: Block, aliases: Iterable[str], relation: Relation) -> list[exp.Expr]:
     """Items of FROM. Those that are left joined come last, since they may look at any other."""
     items = {alias: trees.source(relation(alias), alias) for alias in aliases}
-    return [item for alias, item in items.items() if alias not in block.optional] + [
+    required = [item for alias, item in items.items() if alias not in block.optional]
+    return (required or [trees.source(trees.select([trees.integer(1)]), "one")]) + [
         exp.Join(this=items[alias], side="LEFT", on=trees.all_of(tests))
         for alias, tests in block.optional.items()
         if alias in items

@@ -169,6 +169,9 @@ class Warehouse(ABC):
     def sql(self, tree: exp.Expr) -> str:
         return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
 
+    def data_type(self, name: str) -> exp.DataType:
+        return exp.DataType.build(name, dialect=self.dialect, udt=True)
+
     def query(self, tree: exp.Expr) -> list[Row]:
         return self.fetch(self.sql(tree))
 

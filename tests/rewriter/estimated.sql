@@ -233,3 +233,24 @@ SELECT store, n FROM (SELECT store_id, avg(amount) AS n FROM sales GROUP BY 1)
 LEFT JOIN stores USING (store_id) ORDER BY store, store_id
 
 SELECT channel, median(amount * quantity) FROM sales GROUP BY ROLLUP (channel) ORDER BY 1 DESC
+
+SELECT sum(x), avg(x), count(*) FROM (
+    SELECT amount AS x FROM sales WHERE paid UNION ALL SELECT quantity FROM sales WHERE NOT paid
+)
+
+SELECT source, count(*), avg(x) FROM (
+    SELECT 'sales' AS source, quantity AS x FROM sales UNION ALL SELECT 'customers', age FROM customers
+) WHERE source <> 'customers' GROUP BY 1
+
+WITH everything AS (
+    SELECT store_id, day, amount FROM sales
+    UNION ALL SELECT store_id, DATE '2025-06-01', 1000 * area FROM stores
+    UNION ALL SELECT 1, DATE '2026-06-01', 5
+)
+SELECT year(day), sum(amount) FROM everything LEFT JOIN stores USING (store_id)
+WHERE area IS DISTINCT FROM 52 GROUP BY 1 ORDER BY 1
+
+SELECT region_id, count(*), avg(n) FROM (
+    SELECT * FROM (SELECT region_id, area AS n FROM located JOIN stores USING (store_id) UNION ALL SELECT region_id, area FROM stores)
+    UNION ALL SELECT region_id, 55 FROM regions
+) GROUP BY ROLLUP (region_id)

@@ -1,6 +1,7 @@
 """Nested samples of a table's rows, each row stored with the rows it joins to."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from aqua.answer import Column
 from aqua.catalog.links import LinkFinder
@@ -11,9 +12,11 @@ from aqua.kinds.sample.design import SampleDesign
 from aqua.kinds.sample.layout import Layout
 from aqua.kinds.sample.partners import samples_of
 from aqua.kinds.sample.plan import SamplePlan
+from aqua.kinds.sample.pool import Pool
 from aqua.kinds.sample.source import Source
-from aqua.rewriter.decline import Decline, each_possible
+from aqua.rewriter.decline import Decline, each_possible, unsupported
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.outer_joins import simplify_left_joins
 
 
 class Sample(Kind):
@@ -21,24 +24,47 @@ class Sample(Kind):
         return SampleDesign(definition, survey, links)
 
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
-        block, layout = known.block, Layout.from_json(synopsis.layout)
-        table, name = synopsis.definition.table, synopsis.definition.name
-        roots = [a for a, t in block.tables.items() if t == table and a not in block.optional]
-        if not roots:
-            raise Decline(f"{table.name} is not the table whose rows are aggregated")
-        sources = each_possible(
-            roots, lambda root: Source(synopsis, layout, known, root, paired=True)
-        )
-        source = min(sources, key=lambda one: one.unit_rows)
-        sources = [source]
-        if source.partners:
-            sources.append(Source(synopsis, layout, known, source.root, paired=False))
-        if (
-            layout.unit_rows > 1
-            and not block.per
-            and any(other.unit_rows == 1 for _, other in samples_of(known, source.root))
-        ):
-            sources.pop()  # by itself, it would be worse than the sample of single rows
+        if known.block.branches:
+            return [SamplePlan(known, _pool_of_branches(synopsis, known), columns)]
+        layout = Layout.from_json(synopsis.layout)
+        source = _source(synopsis, layout, known, paired=True)
+        sources = [source] if source.partners else []
+        others = samples_of(known, source.root)
+        # By itself, a sample of whole keys is worse than one of single rows.
+        if layout.unit_rows == 1 or known.block.per or all(o.unit_rows > 1 for _, o in others):
+            alone = (
+                Source(synopsis, layout, known, source.root, paired=False) if sources else source
+            )
+            sources.append(alone)
         if not sources:
-            raise Decline(f"{name} has no partner in this query")
-        return each_possible(sources, lambda one: SamplePlan(synopsis, layout, known, one, columns))
+            raise Decline(f"{synopsis.definition.name} has no partner in this query")
+        return each_possible(sources, lambda one: SamplePlan(known, Pool(known, [one]), columns))
+
+
+def _source(synopsis: Synopsis, layout: Layout, known: Knowledge, *, paired: bool) -> Source:
+    block, table = known.block, synopsis.definition.table
+    roots = [a for a, t in block.tables.items() if t == table and a not in block.optional]
+    if not roots:
+        raise Decline(f"{table.name} is not the table whose rows are aggregated")
+    found = each_possible(roots, lambda root: Source(synopsis, layout, known, root, paired=paired))
+    return min(found, key=lambda one: one.unit_rows)
+
+
+def _pool_of_branches(synopsis: Synopsis, known: Knowledge) -> Pool:
+    """This synopsis wherever it serves, and in other branches the largest that does."""
+    if known.block.per:
+        raise unsupported("an aggregate of per-key aggregates over a UNION ALL")
+    parts: list[Source | Knowledge] = []
+    for branch in known.branches:
+        simplify_left_joins(branch)
+        aliases = sorted(branch.block.tables, key=known.rows)[-1:]
+        samples = [one for alias in aliases for one in samples_of(known, alias)]
+        samples.sort(key=lambda one: (one[0] is not synopsis, -one[0].rows))
+        found: list[Source] = []
+        for sample in samples:
+            with suppress(Decline):
+                found.append(_source(*sample, branch, paired=False))
+        parts.append(next((one for one in found if one.unit is None), branch))
+    if not any(isinstance(one, Source) and one.synopsis is synopsis for one in parts):
+        raise Decline(f"{synopsis.definition.name} can stand in for no branch of the UNION ALL")
+    return Pool(known, parts)

@@ -14,13 +14,11 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Answer, Column
-from aqua.catalog.model import Synopsis
 from aqua.kinds.base import Result
 from aqua.kinds.sample.coverage import Coverage
-from aqua.kinds.sample.layout import Layout
 from aqua.kinds.sample.moments import Moments, Reading
+from aqua.kinds.sample.pool import Pool
 from aqua.kinds.sample.rows import Rows
-from aqua.kinds.sample.source import Source
 from aqua.rewriter.block import as_ref, has_aggregate
 from aqua.rewriter.cells import Cells, Measured
 from aqua.rewriter.decline import unsupported
@@ -33,7 +31,7 @@ from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
 from synopses.estimates import most_rows, multipliers, rows_for_count
 from synopses.intervals import Array
-from synopses.levels import LEVELS_PER_HALVING, Levels, steps
+from synopses.levels import LEVELS_PER_HALVING, steps
 
 # Of groups too many to list, only so many of the largest are read, besides those of a LIMIT.
 _LARGEST_GROUPS = 2_000
@@ -64,27 +62,18 @@ class _Evidence:
 
 
 class Attempts:
-    def __init__(
-        self,
-        synopsis: Synopsis,
-        layout: Layout,
-        known: Knowledge,
-        source: Source,
-        columns: Sequence[Column],
-    ) -> None:
-        block, root = known.block, source.root
-        self._name, self._columns, self._block = synopsis.definition.name, columns, block
-        self._source, self._table_rows = source, known.rows(root)
-        self.levels = Levels(layout.rate, layout.population)
-        rates = [0.9, *(partner.layout.rate for partner in source.partners.values())]
-        self.first = max(self.levels.within_rate(min(rates)), 0)
+    def __init__(self, known: Knowledge, pool: Pool, columns: Sequence[Column]) -> None:
+        block, source = known.block, pool.main
+        root, layout = source.root, source.layout
+        self._name, self._columns, self._block, self._pool = pool.name, columns, block, pool
+        self.levels, self.first = pool.levels, pool.first
 
-        bands = layout.bands if source.is_boosted else [(0, {})]
-        self._bands = np.array([[band] for band, _ in bands], dtype=float)
-        self._unit_rows = 1 if len(block.per) == 1 and as_ref(block.per[0]) else source.unit_rows
-        formulas = Formulas(known.within(root, [ranges for _, ranges in bands], source.unit_rows))
+        self._bands = np.array(pool.bands, float)[:, np.newaxis]
+        is_one_row = len(block.per) == 1 and as_ref(block.per[0])
+        self._unit_rows = 1 if is_one_row else source.unit_rows * pool.overlap
+        formulas = Formulas(pool.known)
         self.cells = Cells(known, formulas, columns)
-        by_strata = source.is_boosted and source.unit is None
+        by_strata = source.is_boosted and source.unit is None and not block.branches
         self.coverage = Coverage(known, layout if by_strata else replace(layout, strata=None), root)
         self.selector = Selector(block, formulas, is_sorted=not self.coverage.obstacle)
         if not (formulas.aggregates.ordered or any(formulas.related)):
@@ -95,10 +84,10 @@ class Attempts:
         if self.coverage.obstacle:
             self._most_groups = _LARGEST_GROUPS + block.offset + min(block.limit or 0, 10**5)
             order = [trees.count().desc()]
-        self._may_be_whole = by_strata and (bool(layout.strata) or bands[0][0] > 0)
+        self._may_be_whole = by_strata and (bool(layout.strata) or pool.bands[0] > 0)
         self.moments = Moments(
             known,
-            Rows(known, layout, source, formulas.aggregates),
+            Rows(known, pool, formulas.aggregates),
             formulas,
             self.coverage.tags,
             order=order,
@@ -187,7 +176,7 @@ class Attempts:
             frame.noise,
             excess_weights=excess * self._unit_rows,
             confidence=settings.confidence,
-            scale=scale,
+            scale=scale * self._pool.overlap,
         )
         is_exact = bool(frame.whole_values) or level != evidence.level
         frame = replace(frame, noise=noise, whole=(excess[0] == 0) & is_exact)
@@ -251,7 +240,7 @@ class Attempts:
     ) -> Array:
         # Only groups with rows enough to expect one in the sample could surprise us by so much.
         return np.asarray(
-            most_rows(seen, weights, self._table_rows * self.levels.rate(level), confidence)
+            most_rows(seen, weights, self._pool.rows * self.levels.rate(level), confidence)
         )
 
     def _answer(self, evidence: _Evidence, measured: Measured) -> Answer | None:
@@ -270,14 +259,13 @@ class Attempts:
             sizes.append(
                 float(self._most_units(evidence.cut_off, weight, level, settings.confidence))
             )
-        partners = (partner.synopsis.definition.name for partner in self._source.partners.values())
         return Answer(
             self._columns,
             iter(finished[0]),
             bounds=finished[1],
             exact=False,
             confidence=settings.confidence,
-            synopses=list(dict.fromkeys([self._name, *partners])),
+            synopses=list(self._pool.names),
             uncertain_rows=np.flatnonzero(measured.selection.uncertain).tolist(),
             max_missing_group=math.ceil(max(sizes, default=0) * self._unit_rows),
         )
@@ -295,12 +283,7 @@ class Attempts:
         return min(max(level - max(steps(wanted / unseen), LEVELS_PER_HALVING), whole), level - 1)
 
     def _find_slots(self, level: int) -> dict[str, str]:
-        rate = self.levels.rate(level)
-        values = {"level": trees.integer(level), "weight": trees.real(1 / rate)} | {
-            alias: trees.integer(partner.level(rate))
-            for alias, partner in self._source.partners.items()
-        }
-        return {name: self._write(value) for name, value in values.items()}
+        return {name: self._write(value) for name, value in self._pool.slots(level).items()}
 
 
 def _error(measured: Measured | None) -> float:

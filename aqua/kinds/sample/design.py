@@ -1,5 +1,6 @@
 """Choosing a sample's joins and columns, and building it."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -80,7 +81,9 @@ class SampleDesign(Design):
                 most_rows(warehouse, definition.table, definition.columns, nulls=True), 1
             )
         fields = [self._glimpse.columns[name].field for name in key] if key else None
-        rows = draw(warehouse, warehouse.table(definition.table), layout, definition.seed, fields)
+        # Only samples by one column are ever paired. Others are better drawn independently.
+        seed = definition.seed ^ (0 if layout.unit else zlib.crc32(definition.name.encode()))
+        rows = draw(warehouse, warehouse.table(definition.table), layout, seed, fields)
         # Stored first, so that the engine knows that the sample is the small side of each join.
         drawn = warehouse.scratch(rows)
         kept = self._within_cap(warehouse, drawn, layout, own) if self._by_key else drawn

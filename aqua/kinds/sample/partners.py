@@ -15,7 +15,7 @@ from aqua import trees
 from aqua.catalog.links import comparable
 from aqua.catalog.model import Synopsis
 from aqua.kinds.sample.layout import LEVEL, Layout
-from aqua.rewriter.block import SUBQUERY, Block, Ref, as_ref, equated, function_name, marked, refs
+from aqua.rewriter.block import SUBQUERY, Block, Ref, as_ref, equated, function_name, marked
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import slot
 from aqua.warehouse.base import Link
@@ -117,6 +117,4 @@ def _hashed_alike(known: Knowledge, one: Ref, other: Ref) -> bool:
 
 
 def _needed(known: Knowledge, alias: str) -> list[str]:
-    blocks = known.block, *known.block.inner.values()
-    used = refs(*(tree for block in blocks for tree in block.expressions))
-    return sorted(name for owner, name in used if owner == alias)
+    return sorted(name for owner, name in known.block.used if owner == alias)

@@ -8,13 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from aqua.answer import Column
-from aqua.catalog.model import Synopsis
 from aqua.kinds.base import Plan, Result
 from aqua.kinds.sample import probes
 from aqua.kinds.sample.attempts import Attempt, Attempts
-from aqua.kinds.sample.layout import Layout
 from aqua.kinds.sample.memory import MEMORY
-from aqua.kinds.sample.source import Source
+from aqua.kinds.sample.pool import Pool
 from aqua.rewriter import costs
 from aqua.rewriter.decline import Decline, NotWorthwhile
 from aqua.rewriter.knowledge import Knowledge
@@ -22,7 +20,6 @@ from aqua.rewriter.sieves import sieves
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
-from synopses.estimates import rows_for_count
 from synopses.levels import steps
 
 # A smaller level would be no faster, and would say less about the size that is needed.
@@ -34,50 +31,39 @@ _SURE = 1.1
 
 
 class SamplePlan(Plan):
-    def __init__(
-        self,
-        synopsis: Synopsis,
-        layout: Layout,
-        known: Knowledge,
-        source: Source,
-        columns: Sequence[Column],
-    ) -> None:
-        self._synopsis, self._block = synopsis, known.block
-        self._attempts = attempts = Attempts(synopsis, layout, known, source, columns)
-        self._levels, self._first = attempts.levels, attempts.first
+    def __init__(self, known: Knowledge, pool: Pool, columns: Sequence[Column]) -> None:
+        self._name, self._block, source = pool.name, known.block, pool.main
+        self._attempts = attempts = Attempts(known, pool, columns)
+        self._levels, self._first = pool.levels, pool.first
         self._last = max(self._levels.holding(_FEWEST_ROWS), self._first)
         self._identity = (
-            synopsis.storage,
+            *(one.synopsis.storage for one in pool.sampled),
             source.root,
             *source.partners,
             *known.tables,
             len(known.block.per),
         )
+        self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
+        self._rows = pool.rows * source.unit_rows
 
-        scanned = [
-            a for a in (*source.joined_back, *known.in_subqueries) if a not in source.partners
-        ]
-        self._sieves = sieves(
-            known, [a for a in source.joined_back if a not in known.block.optional]
-        )
-        self._rows = known.rows(source.root) * source.unit_rows
+        scanned = [alias for one in pool.sampled for alias in one.scanned]
         self._scan_seconds, self._other_seconds = costs.exact_seconds(known)
         # Then the exact query could do no more than twice the work.
-        self._reads_as_much = any(known.rows(a) >= known.rows(source.root) for a in scanned)
-        self._scanned = probes.share_scanned(synopsis, known, source, self._levels)
+        self._reads_as_much = any(known.rows(alias) >= pool.rows for alias in scanned)
         self._fixed_seconds = costs.fixed_seconds(
-            known, attempts.moments.width, scanned, len(source.partners)
-        )
-        others = sum(map(known.rows, source.partners)) / max(known.rows(source.root), 1)
+            known, attempts.moments.width, scanned, len(source.partners) + len(pool.parts) - 1
+        ) + sum(sum(costs.exact_seconds(one)) for one in pool.parts if isinstance(one, Knowledge))
+        others = sum(map(known.rows, source.partners)) / max(source.rows, 1)
         joins = len(source.joined_back) + (source.unit is not None)
-        self._row_seconds = costs.sampled_row_seconds(known, joins) * (1 + others)
-        self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
+        self._row_seconds = costs.sampled_row_seconds(source.known, joins) * (1 + others)
         self.cost = (self._fixed_seconds, -self._levels.rate(self._first))
-        self._largest_group = (
-            probes.largest_group(synopsis, known, source, self._levels)
-            if attempts.coverage.obstacle
-            else None
-        )
+
+        # These look at one sample, which says little of a union.
+        is_alone, joined = len(pool.parts) == 1, set(source.joined_back) - {*known.block.optional}
+        self._sieves = sieves(known, sorted(joined)) if is_alone else []
+        self._scanned = probes.share_scanned(source, self._levels) if is_alone else None
+        is_open = is_alone and attempts.coverage.obstacle
+        self._largest_group = probes.largest_group(source, self._levels) if is_open else None
 
     def dominates(self, other: Plan) -> bool:
         if not (isinstance(other, SamplePlan) and other._is_even):
@@ -90,14 +76,13 @@ class SamplePlan(Plan):
         obstacle = attempts.coverage.obstacle
         if obstacle and settings.groups == "all" and not attempts.selector.can_exclude:
             raise Decline(obstacle)
-        wanted = attempts.rows_wanted(settings)
-        if self._largest_group and self._largest_group(warehouse, constants) < wanted:
-            raise Decline(f"no group has enough rows in {self._synopsis.definition.name}")
+        probe = self._largest_group
+        if probe and probe(warehouse, constants) < attempts.rows_wanted(settings):
+            raise Decline(f"no group has enough rows in {self._name}")
         largest = self._largest_worthwhile(settings.min_gain, 1.0)
-        if self._scanned and settings.min_gain:
-            largest = self._largest_worthwhile(
-                settings.min_gain, self._scanned(warehouse, constants)
-            )
+        if self._scanned and settings.min_gain:  # asked only now, since that takes a query
+            share = self._scanned(warehouse, constants)
+            largest = self._largest_worthwhile(settings.min_gain, share)
         target = settings.error, settings.confidence, settings.groups, settings.min_gain
         template = hash((self._identity, target, constants.shape))
         statement = hash((template, constants.identity(constants.names)))
@@ -105,7 +90,7 @@ class SamplePlan(Plan):
         if isinstance(recalled, str):
             raise Decline(recalled)
         if recalled is None and self._is_hopeless(warehouse, constants, settings, largest):
-            raise Decline(f"too few rows of {self._synopsis.definition.name} pass the filters")
+            raise Decline(f"too few rows of {self._name} pass the filters")
 
         level = self._first_level(template, largest) if recalled is None else recalled
         while True:
@@ -162,5 +147,4 @@ class SamplePlan(Plan):
         passing = self._rows * math.prod(one.share(warehouse, constants) for one in self._sieves)
         passing *= 1 << max(floors.highest for floors in coverage.floors(warehouse, constants))
         rate, groups = self._levels.rate(level), coverage.most_groups(warehouse, constants)
-        wanted = rows_for_count(settings.error, settings.confidence)
-        return rate * passing < (1 - rate) * groups * wanted
+        return rate * passing < (1 - rate) * groups * self._attempts.rows_wanted(settings)

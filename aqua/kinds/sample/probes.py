@@ -5,11 +5,9 @@ import math
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.model import Synopsis
 from aqua.kinds.sample.layout import LEVEL
 from aqua.kinds.sample.source import SAMPLE, Source
 from aqua.rewriter.block import SUBQUERY, as_ref, marked, refs
-from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.lookups import Lookup
 from synopses.levels import Levels
 
@@ -17,15 +15,14 @@ _SKIPPING = (exp.Between, exp.EQ, exp.In, exp.GT, exp.GTE, exp.LT, exp.LTE)
 _ROWS_FOR_GROUPS, _ROWS_FOR_SHARE = 200_000, 2_000
 
 
-def largest_group(
-    synopsis: Synopsis, known: Knowledge, source: Source, levels: Levels
-) -> Lookup[float] | None:
+def largest_group(source: Source, levels: Levels) -> Lookup[float] | None:
     """About the most rows that a group has in the whole sample, whatever the filters."""
+    known = source.known
     keys = [] if known.block.sets else list(filter(None, map(source.stored_form, known.block.keys)))
     if not keys:
         return None
     level = max(levels.holding(_ROWS_FOR_GROUPS), 0)
-    sample = trees.source(known.warehouse.own(synopsis.storage), SAMPLE)
+    sample = trees.source(known.warehouse.own(source.synopsis.storage), SAMPLE)
     sizes = trees.select(
         [trees.named(trees.count(), "n")],
         sample,
@@ -37,10 +34,9 @@ def largest_group(
     return Lookup(known, largest, lambda rows: scale * (rows[0][0] or 0), math.inf)
 
 
-def share_scanned(
-    synopsis: Synopsis, known: Knowledge, source: Source, levels: Levels
-) -> Lookup[float] | None:
+def share_scanned(source: Source, levels: Levels) -> Lookup[float] | None:
     """The share of its table that the exact query would read, if its filters let it skip any."""
+    known = source.known
     facts = known.facts(source.root)
     clustered = {(source.root, name) for name in (facts.clustered if facts else ())}
     tests = [
@@ -55,7 +51,7 @@ def share_scanned(
     ]
     if not ranges:
         return None
-    sample = trees.source(known.warehouse.own(synopsis.storage), SAMPLE)
+    sample = trees.source(known.warehouse.own(source.synopsis.storage), SAMPLE)
     passing = exp.case().when(source.rewrite(trees.all_of(ranges)), trees.integer(1))
     few = trees.column(LEVEL) >= max(levels.holding(_ROWS_FOR_SHARE), 0)
     query = trees.select([trees.count(passing), trees.count()], sample, where=[few])

@@ -3,21 +3,19 @@
 Where a sampled unit can give a group several rows, those are summed into one.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from sqlglot import exp
 
 from aqua import trees
-from aqua.kinds.sample.drawing import doubled
-from aqua.kinds.sample.layout import BOOST, LEVEL, Layout
-from aqua.kinds.sample.source import SAMPLE, Source
+from aqua.kinds.sample.pool import Pool
+from aqua.kinds.sample.source import Source
 from aqua.rewriter import writing
 from aqua.rewriter.aggregates import ROWS, Aggregates
 from aqua.rewriter.block import PER, SUBQUERY, function_name, is_aggregate, refs
+from aqua.rewriter.branches import picked
 from aqua.rewriter.decline import unsupported
 from aqua.rewriter.knowledge import Knowledge
-from aqua.rewriter.templates import slot
-from synopses.levels import LEVELS_PER_HALVING
 
 WEIGHT, SPREAD, _UNIT = trees.column("w"), trees.column("v"), trees.column("unit")
 
@@ -35,13 +33,11 @@ def _key(index: int) -> exp.Column:
 
 
 class Rows:
-    def __init__(
-        self, known: Knowledge, layout: Layout, source: Source, aggregates: Aggregates
-    ) -> None:
-        self._block, self._layout, self._source = known.block, layout, source
+    def __init__(self, known: Knowledge, pool: Pool, aggregates: Aggregates) -> None:
+        self._known, self._block, self._pool = known, known.block, pool
         self._aggregates = aggregates
         # Grouped by nothing but the unit, a first grouping leaves one row for each.
-        self.by_unit = source.unit is not None and len(self._block.per) != 1
+        self.by_unit = pool.main.unit is not None and len(self._block.per) != 1
         if self.by_unit and (aggregates.ordered or self._block.sets):
             raise unsupported("a quantile or grouping sets over a join that fans out")
 
@@ -85,42 +81,42 @@ class Rows:
         group_by: list[exp.Expr] = [exp.GroupingSets(expressions=sets)] if sets else [*keys]
         return trees.select(outputs, trees.source(weighted, "sampled"), group_by=group_by)
 
-    def _rows(self, passed: Mapping[str, exp.Expr]) -> exp.Select:
-        block, source, boost = self._block, self._source, trees.column(BOOST, SAMPLE)
-        weight, level = slot("weight"), trees.column(LEVEL, SAMPLE)
-        conditions = [level >= slot("level"), *source.conditions]
-        if source.is_boosted:
-            weight = trees.call("greatest", weight / doubled(boost), trees.real(1))
-        elif self._layout.is_boosted:
-            conditions.append(level - LEVELS_PER_HALVING * exp.cast(boost, "INT") >= slot("level"))
+    def finished(self, query: exp.Select) -> exp.Select:
+        """With the subqueries that stand outside its rows written out."""
+        return writing.with_subqueries(query, self._block, self._known.table)
 
-        values = {_key(i).name: key for i, key in enumerate(block.keys)} | dict(passed)
+    def _rows(self, passed: Mapping[str, exp.Expr]) -> exp.Query:
+        values = {_key(i).name: key for i, key in enumerate(self._block.keys)} | dict(passed)
         for index, one in enumerate(self._aggregates.terms[1:], 1):
             values[term(index).name] = trees.double(one.value)
         for index, value in enumerate(self._aggregates.ordered):
             values[ordered(index).name] = trees.double(value)
-        outputs = [trees.named(self._on_sample(value), name) for name, value in values.items()]
-        outputs.append(trees.named(weight, WEIGHT.name))
+        queries = []
+        for number, part in enumerate(self._pool.parts):
+            outputs = [trees.named(picked(value, number), name) for name, value in values.items()]
+            queries.append(
+                self._sampled(part, outputs) if isinstance(part, Source) else _whole(part, outputs)
+            )
+        return exp.union(*queries, distinct=False) if queries[1:] else queries[0]
+
+    def _sampled(self, source: Source, values: Sequence[exp.Expr]) -> exp.Select:
+        block = self._block
+
+        def on_sample(tree: exp.Expr) -> exp.Expr:
+            return source.rewrite(trees.rewritten(tree, block.per_value))
+
+        outputs = [*map(on_sample, values), trees.named(source.weight, WEIGHT.name)]
         if source.unit and self.by_unit:
             outputs.append(trees.named(source.unit, _UNIT.name))
-        per = [
-            *map(self._on_sample, block.per),
-            *([weight] if block.per and source.is_boosted else []),
-        ]
-        rows = trees.select(outputs, *source.tables, where=conditions, group_by=per)
+        per = [*map(on_sample, block.per), *[source.weight] * bool(block.per and source.is_boosted)]
+        rows = trees.select(outputs, *source.tables, where=source.conditions, group_by=per)
         if block.per_conditions:
-            rows.set("having", exp.Having(this=self._on_sample(trees.all_of(block.per_conditions))))
-        return rows
+            rows.set("having", exp.Having(this=on_sample(trees.all_of(block.per_conditions))))
+        return writing.with_subqueries(rows, block, source.relation, source.rewrite)
 
-    def finished(self, query: exp.Select) -> exp.Select:
-        """With its subqueries written out."""
-        return writing.with_subqueries(
-            query, self._block, self._source.relation, self._source.rewrite
-        )
 
-    def _on_sample(self, tree: exp.Expr) -> exp.Expr:
-        def unmarked(node: exp.Expr) -> exp.Expr | None:
-            is_marker = function_name(node) == PER
-            return self._block.per_values[int(node.expressions[0].name)] if is_marker else None
-
-        return self._source.rewrite(trees.rewritten(tree, unmarked))
+def _whole(known: Knowledge, values: Sequence[exp.Expr]) -> exp.Select:
+    block, outputs = known.block, [*values, trees.named(trees.real(1), WEIGHT.name)]
+    tables = writing.joined(block, block.tables, known.table)
+    rows = trees.select(outputs, *tables, where=block.conditions)
+    return writing.with_subqueries(rows, block, known.table)

@@ -12,12 +12,15 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog.links import comparable
 from aqua.catalog.model import Synopsis
-from aqua.kinds.sample.layout import Layout, Role
+from aqua.kinds.sample.drawing import doubled
+from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Role
 from aqua.kinds.sample.partners import Partner, find_partners, samples_of
 from aqua.rewriter import writing
 from aqua.rewriter.block import Ref, as_ref, equated, refs
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.templates import slot
+from synopses.levels import LEVELS_PER_HALVING, Levels
 
 SAMPLE = "sample"
 
@@ -27,7 +30,8 @@ class Source:
         self, synopsis: Synopsis, layout: Layout, known: Knowledge, root: str, *, paired: bool
     ) -> None:
         """If `paired`, other samples stand in for their tables wherever they can."""
-        self.root, self._known, self._key = root, known, (root, str(layout.unit))
+        self.synopsis, self.layout, self.known, self.root = synopsis, layout, known, root
+        self.key, self.rows = (root, str(layout.unit)), known.rows(root)
         block, name = known.block, synopsis.definition.name
         self._equal = _equal_columns(known)
         self._stored = self._match(layout)
@@ -53,6 +57,8 @@ class Source:
             self.partners = {partner.alias: partner for partner in partners}
         # A boosted row's key need not be in a partner.
         self.is_boosted = layout.is_boosted and not self.partners
+        self.bands = dict(layout.bands) if self.is_boosted else {0: {}}
+        self.names = [name, *(one.synopsis.definition.name for one in self.partners.values())]
 
         self.unit_rows = layout.unit_rows * self._fan_out()  # the most that one unit can give
         self.unit: exp.Expr | None = None
@@ -66,14 +72,44 @@ class Source:
         sample = trees.source(known.warehouse.own(synopsis.storage), SAMPLE)
         others = writing.joined(block, self.joined_back, self.relation)
         self.tables = [sample, *(self.rewrite(item) for item in others)]
-        self.conditions = [self.rewrite(one) for one in block.conditions if not self._repeats(one)]
+        self.weight, self.conditions = self._level()
+        self.conditions += [self.rewrite(one) for one in block.conditions if not self._repeats(one)]
         inner = (role for alias, role in self._stored.items() if alias not in block.optional)
         self.conditions += [trees.column(role.flag, SAMPLE) for role in inner if role.flag]
 
+    @property
+    def scanned(self) -> list[str]:
+        """The tables that are still read whole."""
+        read = *self.joined_back, *self.known.in_subqueries
+        return [alias for alias in read if alias not in self.partners]
+
+    def slots(self, rate: float) -> dict[str, exp.Expr]:
+        """For the smallest level with at least this rate."""
+        levels = Levels(self.layout.rate, ())
+        level = levels.reaching(rate)
+        return {
+            self._slot("level"): trees.integer(level),
+            self._slot("weight"): trees.real(1 / levels.rate(level)),
+        } | {alias: trees.integer(one.level(rate)) for alias, one in self.partners.items()}
+
+    def _slot(self, name: str) -> str:
+        return f"{name} of {self.synopsis.storage}"
+
+    def _level(self) -> tuple[exp.Expr, list[exp.Expr]]:
+        """A row's weight in the level that is read, and the conditions for being in it."""
+        level, boost = trees.column(LEVEL, SAMPLE), trees.column(BOOST, SAMPLE)
+        least, weight = slot(self._slot("level")), slot(self._slot("weight"))
+        conditions: list[exp.Expr] = [level >= least]
+        if self.is_boosted:
+            weight = trees.call("greatest", weight / doubled(boost), trees.real(1))
+        elif self.layout.is_boosted:
+            conditions.append(level - LEVELS_PER_HALVING * exp.cast(boost, "INT") >= least)
+        return weight, conditions
+
     def relation(self, alias: str) -> exp.Table | exp.Select:
         if alias in self.partners:
-            return self.partners[alias].rows(self._known, self._key)
-        return self._known.warehouse.table(self._known.tables[alias])
+            return self.partners[alias].rows(self.known, self.key)
+        return self.known.table(alias)
 
     def rewrite(self, tree: exp.Expr) -> exp.Expr:
         return trees.rewritten(tree, lambda node: self._value(as_ref(node)))
@@ -89,7 +125,7 @@ class Source:
             return None
         value = trees.column(role.columns[ref[1]], SAMPLE)
         if (
-            ref[0] in self._known.block.optional
+            ref[0] in self.known.block.optional
             and role.flag
             and role.link
             and ref[1] in role.link.key
@@ -98,7 +134,7 @@ class Source:
         return value
 
     def _lacking(self, alias: str) -> set[Ref]:
-        needed = refs(*self._known.block.expressions)
+        needed = refs(*self.known.block.expressions)
         return {
             ref for ref in needed if ref[0] == alias and ref[1] not in self._stored[alias].columns
         }
@@ -106,7 +142,7 @@ class Source:
     def _is_orphan(self, alias: str) -> bool:
         """Whether it was matched through a left join that is no longer the stored one."""
         parent = self._parents.get(alias)
-        return parent in self._known.block.optional and parent not in self._stored
+        return parent in self.known.block.optional and parent not in self._stored
 
     def _match(self, layout: Layout) -> dict[str, Role]:
         """The block's tables that play a role of the sample, by alias."""
@@ -115,7 +151,7 @@ class Source:
         roles = {role.number: role for role in layout.roles}
         for role in layout.roles[1:]:
             parent = aliases.get(role.parent)
-            for alias, table in self._known.block.tables.items():
+            for alias, table in self.known.block.tables.items():
                 free = alias not in aliases.values() and role.number not in aliases
                 if (
                     parent
@@ -128,7 +164,7 @@ class Source:
 
     def _plays(self, alias: str, role: Role, parent: str, above: Role) -> bool:
         assert role.link is not None
-        optional = self._known.block.optional
+        optional = self.known.block.optional
         pairs = {
             ((parent, c), (alias, key))
             for c, key in zip(role.link.columns, role.link.key, strict=True)
@@ -138,14 +174,14 @@ class Source:
             return False
         if (tests := optional.get(alias)) is None:
             return all(key in self._equal.get(column, ()) for column, key in pairs)
-        return len(tests) == len(pairs) and set(self._known.ties(alias, tests)) == pairs
+        return len(tests) == len(pairs) and set(self.known.ties(alias, tests)) == pairs
 
     def _repeats(self, condition: exp.Expr) -> bool:
         """Whether a condition only repeats a stored join."""
         pair = equated(condition)
         if pair is None or pair[0] == pair[1]:
             return False
-        if all(ref[0] in self._known.block.optional or ref[0] == self.root for ref in pair):
+        if all(ref[0] in self.known.block.optional or ref[0] == self.root for ref in pair):
             return False  # then no flag says that the join found a row
         left, right = map(self._value, pair)
         return left is not None and left == right
@@ -155,7 +191,7 @@ class Source:
         fixed, open_, product = set(self._stored), list(self.joined_back), 1
         while open_:
             tied = {alias: self._tied(alias, fixed) for alias in open_}
-            alias = next((one for one in open_ if self._known.is_key(one, tied[one])), None)
+            alias = next((one for one in open_ if self.known.is_key(one, tied[one])), None)
             if alias is None:
                 alias = max(open_, key=lambda one: bool(tied[one]))
                 product *= max(self._most_rows(alias, tied[alias]), 1)
@@ -164,17 +200,17 @@ class Source:
         return product
 
     def _most_rows(self, alias: str, columns: set[str]) -> int:
-        if self._known.is_small(alias):
-            return self._known.most_rows(alias, columns)
-        for _, layout in samples_of(self._known, alias):
+        if self.known.is_small(alias):
+            return self.known.most_rows(alias, columns)
+        for _, layout in samples_of(self.known, alias):
             if layout.unit in columns:
                 return layout.unit_rows
-        names = [self._known.tables[one].name for one in (alias, self.root)]
+        names = [self.known.tables[one].name for one in (alias, self.root)]
         raise Decline("{} has no known limit on its rows for each of {}".format(*names))
 
     def _tied(self, alias: str, others: set[str]) -> set[str]:
         """The table's columns that equal a column of one of the others."""
-        ties = self._known.ties(alias, self._known.block.optional.get(alias, []))
+        ties = self.known.ties(alias, self.known.block.optional.get(alias, []))
         return {own for (other, _), (_, own) in ties if other in others} | {
             name
             for (owner, name), equals in self._equal.items()

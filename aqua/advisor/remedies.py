@@ -46,7 +46,7 @@ def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list
     """Nothing, if no sample of up to half the table would do."""
     block = known.block
     calls = [name_and_arguments(node) for node in _aggregates(known)]
-    if not block.tables:
+    if block.tables.keys() == block.optional.keys():
         return []
     root = max((alias for alias in block.tables if alias not in block.optional), key=known.rows)
     if not calls or any(name not in ESTIMATED for name, _ in calls):

@@ -38,8 +38,7 @@ def as_query(block: Block, relation: Relation) -> exp.Select:
 def joined(block: Block, aliases: Iterable[str], relation: Relation) -> list[exp.Expr]:
     """Items of FROM. Those that are left joined come last, since they may look at any other."""
     items = {alias: trees.source(relation(alias), alias) for alias in aliases}
-    required = [item for alias, item in items.items() if alias not in block.optional]
-    return (required or [trees.source(trees.select([trees.integer(1)]), "one")]) + [
+    return [item for alias, item in items.items() if alias not in block.optional] + [
         exp.Join(this=items[alias], side="LEFT", on=trees.all_of(tests))
         for alias, tests in block.optional.items()
         if alias in items

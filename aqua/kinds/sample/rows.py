@@ -118,5 +118,7 @@ class Rows:
 def _whole(known: Knowledge, values: Sequence[exp.Expr]) -> exp.Select:
     block, outputs = known.block, [*values, trees.named(trees.real(1), WEIGHT.name)]
     tables = writing.joined(block, block.tables, known.table)
+    if block.tables.keys() == block.optional.keys():  # a branch of constants
+        tables.insert(0, trees.source(trees.select([trees.integer(1)]), "one"))
     rows = trees.select(outputs, *tables, where=block.conditions)
     return writing.with_subqueries(rows, block, known.table)

@@ -38,7 +38,7 @@ def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners:
         2 + partners / 2 + bool(block.keys) + len(block.sets) / 2 + sums / 4
     )
     own = _OWN_SECONDS * (
-        1 + 2 * block.has_windows + 2 * _quantiles(known) + bool(block.having or block.is_cut) / 2
+        1 + 2 * block.has_windows + _quantiles(known) + bool(block.having or block.is_cut) / 2
     )
     return own + planning + _scan_seconds(known, scanned)
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlglot import Dialect, ErrorLevel, exp
 from sqlglot.tokenizer_core import Token
@@ -143,8 +143,12 @@ class Warehouse(ABC):
         """Run a statement of Aqua's own."""
 
     @abstractmethod
-    def fetch_columns(self, sql: str, parameters: Parameters = None) -> list[Sequence[Any]]:
-        """As `fetch`, by column, with each list of numbers as a NumPy array."""
+    def with_arrays(self, values: Sequence[exp.Expr], lists: Sequence[exp.Expr]) -> list[exp.Expr]:
+        """The select list for `fetch_arrays`."""
+
+    @abstractmethod
+    def fetch_arrays(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        """As `fetch`, with each list of numbers as a NumPy array, which is far faster."""
 
     @abstractmethod
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
@@ -196,6 +200,10 @@ class Warehouse(ABC):
     @abstractmethod
     def unusual_setting(self) -> str | None:
         """A setting that makes SQL mean something other than the dialect says, if any."""
+
+    @abstractmethod
+    def sorts_plainly(self, type_name: str) -> bool:
+        """Whether its values, with no collation named, come to Python as ones that sort alike."""
 
     @abstractmethod
     def function_natures(self) -> Mapping[str, Nature]:

@@ -68,3 +68,9 @@ SELECT count(x), sum(x) FROM (SELECT x FROM t UNION ALL SELECT NULL FROM t)
 SELECT count(*) FROM t WHERE k IN (SELECT * FROM (SELECT k FROM dim UNION ALL SELECT 9))
 
 SELECT k, count(*) FROM t JOIN (SELECT k FROM dim UNION ALL SELECT 1) USING (k) GROUP BY 1
+
+SELECT nullif(k, 2) AS a, ['b', 'É', 'Z'][j + 1] AS b, count(*) FROM t GROUP BY ALL ORDER BY b DESC, a NULLS FIRST LIMIT 7
+
+SELECT nullif(k, 2) AS a, count(*) FROM t GROUP BY ALL ORDER BY a DESC LIMIT 4
+
+SELECT ['b', 'a', 'Z'][j + 1] COLLATE nocase AS b, count(*) FROM t GROUP BY ALL ORDER BY b LIMIT 2

@@ -26,6 +26,7 @@ from aqua.rewriter.formulas import Formulas
 from aqua.rewriter.frames import Frame
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.selection import Selector
+from aqua.rewriter.sorting import plain_keys
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
@@ -80,7 +81,8 @@ class Attempts:
             raise unsupported("a query with no aggregate of rows")
 
         self._most_groups = None
-        order: Sequence[exp.Expr] = [] if self.selector.sorts else block.order
+        plain = [] if self.selector.sorts else plain_keys(known, columns)
+        order: Sequence[exp.Expr] = [] if self.selector.sorts or plain else block.order
         if self.coverage.obstacle:
             self._most_groups = _LARGEST_GROUPS + block.offset + min(block.limit or 0, 10**5)
             order = [trees.count().desc()]
@@ -91,6 +93,7 @@ class Attempts:
             formulas,
             self.coverage.tags,
             order=order,
+            plain_order=plain,
             limit=self._most_groups,
             may_be_whole=self._may_be_whole,
         )

@@ -18,8 +18,9 @@ from aqua.kinds.sample import bands
 from aqua.kinds.sample.census import MOST_COLUMNS, Census, likely_groupings
 from aqua.kinds.sample.drawing import draw
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Role, Stratification
+from aqua.kinds.sample.placing import storage_order
 from aqua.warehouse.base import Family, TableName, Warehouse
-from synopses.levels import LEVELS_PER_HALVING, Levels
+from synopses.levels import Levels
 
 _TIMES = (Family.DATE, Family.TIMESTAMP)
 _MOST_ROLES = 24
@@ -65,7 +66,7 @@ class SampleDesign(Design):
     def bytes_per_row(self, warehouse: Warehouse) -> float:
         rows = draw(warehouse, self._glimpse.source, Layout(1.0, self._roles), seed=0)
         joined = warehouse.scratch(_joined(warehouse, rows, self._roles))
-        stored = self._sorted(joined, _stored_names(self._roles))
+        stored = self._sorted(warehouse, joined, _stored_names(self._roles))
         return warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
 
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
@@ -95,7 +96,7 @@ class SampleDesign(Design):
 
         storage = storage_name("sample")
         names = _stored_names(roles) + [BOOST] * layout.is_boosted
-        warehouse.create(storage, self._sorted(joined, names))
+        warehouse.create(storage, self._sorted(warehouse, joined, names))
         for scratch in (drawn, joined):
             warehouse.drop(scratch)
         versions = {role.table: facts[role.table].version for role in roles}
@@ -173,12 +174,10 @@ class SampleDesign(Design):
         elif not role.columns:
             role.columns = {name: f"t0_{name}" for name in glimpse.columns}
 
-    def _sorted(self, joined: exp.Table, names: list[str]) -> exp.Select:
-        """Small levels first, and by time within each, so that a scan can skip what it may."""
-        halving = exp.Floor(this=trees.column(LEVEL) / LEVELS_PER_HALVING)
+    def _sorted(self, warehouse: Warehouse, joined: exp.Table, names: list[str]) -> exp.Select:
         times = [name for name in self._times if name in names]
         theirs = [name for name in times if self._by_key and not name.startswith("t0_")]
-        order = [halving.desc(), *(trees.column(name).asc() for name in (theirs or times)[:1])]
+        order = storage_order(warehouse, joined, next(iter(theirs or times), None))
         return trees.select(map(trees.column, [*names, LEVEL]), joined).order_by(*order)
 
 

@@ -26,6 +26,7 @@ from aqua.rewriter.decline import unsupported
 from aqua.rewriter.formulas import Formulas, reads_bounds
 from aqua.rewriter.frames import Frame
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.sorting import PlainKey, sorted_rows
 from aqua.rewriter.templates import Constants, Rendered, Text
 from aqua.warehouse.base import Warehouse
 from synopses.estimates import Noise
@@ -59,12 +60,14 @@ class Moments:
         tags: Sequence[exp.Expr],
         *,
         order: Sequence[exp.Expr],
+        plain_order: Sequence[PlainKey],
         limit: int | None,
         may_be_whole: bool,
     ) -> None:
         """`tags` are expressions on the keys that are wanted, shown or not."""
         self._known, self._rows, self._formulas = known, rows, formulas
         self._tags, self._order, self._limit = tags, order, limit
+        self._plain_order = plain_order
         self._totals = sorted(set().union(*formulas.related))
         self._sums: list[exp.Expr] = [exp.Sum(this=self._times(WEIGHT, i)) for i in self._totals]
         self._pairs: dict[tuple[int, int], int] = {}
@@ -74,12 +77,19 @@ class Moments:
                 first = ROWS if i == j and is_own_square else i
                 product = exp.Sum(this=self._times(self._times(SPREAD, first), j))
                 self._pairs[i, j] = position(self._sums, product)
-        self._lists = self._query_for_lists() if formulas.aggregates.ordered else None
+        self._lists: list[exp.Expr] = [
+            exp.Filter(
+                this=trees.call("array_agg", one),
+                expression=exp.Where(this=trees.is_null(value).not_()),
+            )
+            for value in map(ordered, range(len(formulas.aggregates.ordered)))
+            for one in (value, WEIGHT)
+        ]
         self._queries = {whole: self._query(whole=whole) for whole in {False, may_be_whole}}
 
     @property
     def width(self) -> int:
-        return len(self._sums) + 2 * len(self._formulas.aggregates.ordered)
+        return len(self._sums) + len(self._lists)
 
     def read(
         self,
@@ -91,12 +101,17 @@ class Moments:
     ) -> Reading:
         """`whole` if every row of some group may be read, which must then be exact to the digit."""
         text, outputs, tags, width = self._queries[whole]
-        rows = warehouse.fetch(*(query := text.render(constants, slots)))
+        fetch = warehouse.fetch_arrays if self._lists else warehouse.fetch
+        rows = fetch(*(query := text.render(constants, slots)))
+        rows = sorted_rows(rows, self._plain_order, outputs)
         try:
             numbers = np.array([row[:width] for row in rows], float).reshape(-1, width).T
         except (TypeError, ValueError):
             raise unsupported("arithmetic on aggregates and what is not a number") from None
-        distributions = self._distributions(warehouse, constants, slots, numbers[-1])
+        distributions = [
+            [_distribution(row[at], row[at + 1]) for row in rows]
+            for at in range(-len(self._lists), 0, 2)
+        ]
         return Reading(
             query,
             [tuple(None if at is None else row[at] for at in outputs) for row in rows],
@@ -104,19 +119,6 @@ class Moments:
             numbers[0],
             self._frame(numbers[1:], distributions),
         )
-
-    def _distributions(
-        self, warehouse: Warehouse, constants: Constants, slots: Mapping[str, str], groups: Array
-    ) -> list[list[Distribution]]:
-        """These come by a second query, since arrays are fetched far faster than rows."""
-        if self._lists is None:
-            return []
-        numbers, *lists = warehouse.fetch_columns(*self._lists.render(constants, slots))
-        places = np.argsort(numbers)[groups.astype(int) - 1]
-        return [
-            [_distribution(values[at], weights[at]) for at in places]
-            for values, weights in zip(lists[::2], lists[1::2], strict=True)
-        ]
 
     def nothing_seen(self) -> Frame:
         """A group of which the sample has no row."""
@@ -140,7 +142,7 @@ class Moments:
             list(numbers[count : count + exact]),
             noise,
             np.zeros(numbers.shape[1], bool),
-            list(numbers[count + exact : -1 if self._lists else None]),
+            list(numbers[count + exact :]),
             independent=not (self._rows.by_unit or self._known.block.sets),
         )
 
@@ -153,7 +155,6 @@ class Moments:
 
         selected = [trees.count(), *self._sums, *map(outer, formulas.exact_values)]
         selected += map(outer, formulas.whole_values if whole else ())
-        selected += [self._group_number()] if formulas.aggregates.ordered else []
         numbers = len(selected)
         outputs = [
             position(selected, outer(tree))
@@ -164,6 +165,8 @@ class Moments:
         ]
         tags = [position(selected, outer(tag)) for tag in self._tags]
 
+        if self._lists:
+            selected = self._known.warehouse.with_arrays(selected, self._lists)
         query = self._rows.grouped(selected, passed)
         if self._order:
             query.set("order", exp.Order(expressions=[outer(item) for item in self._order]))
@@ -171,22 +174,6 @@ class Moments:
         return _Query(
             Text(self._known.warehouse.sql(self._rows.finished(query))), outputs, tags, numbers
         )
-
-    def _query_for_lists(self) -> Text:
-        selected = [self._group_number()]
-        for value in map(ordered, range(len(self._formulas.aggregates.ordered))):
-            present = exp.Where(this=trees.is_null(value).not_())
-            for one in (value, WEIGHT):
-                listed = exp.Filter(this=trees.call("array_agg", one), expression=present.copy())
-                selected.append(trees.named(listed, f"list{len(selected)}"))
-        return Text(
-            self._known.warehouse.sql(self._rows.finished(self._rows.grouped(selected, {})))
-        )
-
-    def _group_number(self) -> exp.Expr:
-        block = self._known.block
-        keys = [*block.keys, *([trees.call("grouping", *block.keys)] if block.sets else [])]
-        return self._rows.over_groups(trees.rank(keys), {}) if keys else trees.integer(1)
 
     def _times(self, factor: exp.Expr, index: int) -> exp.Expr:
         return factor.copy() if index == ROWS and not self._rows.by_unit else factor * term(index)

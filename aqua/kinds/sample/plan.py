@@ -22,8 +22,10 @@ from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
 from synopses.levels import steps
 
-# A smaller level would be no faster, and would say less about the size that is needed.
-_FEWEST_ROWS = 16_000
+# A first attempt on fewer rows would say little about the size that is needed,
+_FIRST_ROWS = 16_000
+# and a smaller level than this would be no faster.
+_FEWEST_ROWS = 4_000
 # With fewer rows than this in a group, a forecast is itself worth checking on a modest level.
 _ENOUGH_TO_FORECAST = 50
 # A forecast that could be off by more than this factor is given a level to spare.
@@ -35,7 +37,9 @@ class SamplePlan(Plan):
         self._name, self._block, source = pool.name, known.block, pool.main
         self._attempts = attempts = Attempts(known, pool, columns)
         self._levels, self._first = pool.levels, pool.first
-        self._last = max(self._levels.holding(_FEWEST_ROWS), self._first)
+        self._start, self._last = (
+            max(self._levels.holding(rows), self._first) for rows in (_FIRST_ROWS, _FEWEST_ROWS)
+        )
         self._identity = (
             *(one.synopsis.storage for one in pool.sampled),
             source.root,
@@ -116,14 +120,14 @@ class SamplePlan(Plan):
             return self._first
         spare = (share * self._scan_seconds + self._other_seconds) / min_gain - self._fixed_seconds
         level = self._levels.holding(spare / share / self._row_seconds) if spare > 0 else math.inf
-        if level > self._last or (self._reads_as_much and min_gain > 1):
+        if level > self._start or (self._reads_as_much and min_gain > 1):
             raise NotWorthwhile(min_gain)
         return max(int(level), self._first)
 
     def _first_level(self, template: int, largest: int) -> int:
         usual = MEMORY.usual_need(template)
         if usual is None or usual < largest:
-            return self._last
+            return self._start
         return min(usual, self._last)
 
     def _next_level(self, level: int, attempt: Attempt, largest: int) -> int | None:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from sqlglot import exp
@@ -38,6 +37,8 @@ from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
 _COMMANDS = itertools.count(1)
 # DuckDB would open these as an empty database in memory, where synopses would be lost.
 _DATA_FILES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+# Not dates, of which the most distant come as text, nor floats, for NaN.
+_PLAINLY_SORTED = {"VARCHAR", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL"}
 _VECTOR_ROWS, _ROWS_PER_VECTOR = 2048, 32
 _STRIPES, _STRIPE_ROWS = 32, 512
 
@@ -149,8 +150,14 @@ class DuckDB(Warehouse):
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         return self._driver.fetch(sql, parameters)
 
-    def fetch_columns(self, sql: str, parameters: Parameters = None) -> list[Sequence[Any]]:
-        return self._driver.fetch_columns(sql, parameters)
+    def with_arrays(self, values: Sequence[exp.Expr], lists: Sequence[exp.Expr]) -> list[exp.Expr]:
+        # Inside a struct, values keep the Python types that NumPy lacks.
+        columns = enumerate([trees.call("row", *values), *lists])
+        return [trees.named(one, f"part{number}") for number, one in columns]
+
+    def fetch_arrays(self, sql: str, parameters: Parameters = None) -> list[Row]:
+        columns = self._driver.fetch_columns(sql, parameters)
+        return [(*values, *lists) for values, *lists in zip(*columns, strict=True)]
 
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
         return [Column(*row[:2]) for row in self.fetch(f"DESCRIBE {sql}", parameters)]
@@ -182,6 +189,9 @@ class DuckDB(Warehouse):
 
     def unusual_setting(self) -> str | None:
         return next(iter(self._schema.unusual_settings), None)
+
+    def sorts_plainly(self, type_name: str) -> bool:
+        return type_name.partition("(")[0] in _PLAINLY_SORTED and not type_name.endswith("]")
 
     def function_natures(self) -> Mapping[str, Nature]:
         return self._schema.function_natures

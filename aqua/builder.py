@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
@@ -23,7 +23,6 @@ from aqua.warehouse.base import SCHEMA, TableName, Warehouse
 
 Progress = Callable[[str], None]
 
-_DEFAULT_RATE = 0.01
 _MOST_SHRINKS = 3
 _COLUMNS = [
     Column("name", "VARCHAR"),
@@ -130,12 +129,13 @@ class _Builder:
             )
         if name in self.catalog.synopses:
             raise ProgrammingError(f"there is already a synopsis {name}; drop it first")
-        options = {"rate": _DEFAULT_RATE} | statement.options
         table = self._table(statement.table)
-        columns = [*dict.fromkeys(map(self.user.normalise, statement.columns))]
-        return self._build(
-            [Definition(name, table, statement.kind, columns, options, self.seed)], []
+        columns, cells = (
+            [*dict.fromkeys(map(self.user.normalise, names))]
+            for names in (statement.columns, statement.cells)
         )
+        definition = Definition(name, table, statement.kind, columns, statement.options, self.seed)
+        return self._build([replace(definition, cells=cells)], [])
 
     def _refresh(self, names: list[str]) -> list[str]:
         """Rebuild those that are stale, and drop those whose table is gone."""
@@ -179,7 +179,9 @@ class _Builder:
                     catalog.facts[table] = profile(survey, table, version)
             for design in designs:
                 self.progress(f"{next(steps)} Building {design.definition.name}")
-                catalog.synopses[design.definition.name] = design.build(warehouse, catalog.facts)
+                built = design.build(warehouse, catalog.facts)
+                built = replace(built, hash_family=warehouse.hash_family())
+                catalog.synopses[design.definition.name] = built
             store.save(warehouse, catalog, previous)
         if not catalog.synopses:
             store.remove_if_empty(warehouse)

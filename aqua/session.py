@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Sequence
 
-from aqua import builder
+from aqua import builder, membership
 from aqua.answer import Answer, Column, Parameters, Row
 from aqua.errors import DatabaseError, ProgrammingError, ReadOnlyError
 from aqua.kinds.base import Result
@@ -84,6 +84,7 @@ class Session:
                 self.settings.changed(**{statement.name: statement.value})
 
     def _run(self, statement: Statement | None, parameters: Parameters) -> Answer:
+        self.warehouse.forget_functions()
         if isinstance(statement, Query):
             return self._query(statement, parameters)
         if isinstance(statement, Explain):
@@ -115,16 +116,19 @@ class Session:
             reason = str(decline)
         except DatabaseError as error:
             failure, reason = error, f"the estimate failed: {str(error).splitlines()[0]}"
+        filters, problem = self._define_membership(query.sql, parameters)
         if self._confined and not self.warehouse.is_contained(query.sql):
             self._refuse_if_confined()
         answer = self.warehouse.run(query.sql, parameters)
         if failure:  # and yet the query itself is sound
             log.warning("a rewritten query failed, so the original was run", exc_info=failure)
-        answer.reason = reason
+        answer.synopses, answer.reason = filters, problem or (None if filters else reason)
         return answer
 
     def _estimate(self, query: Query, parameters: Parameters, settings: Settings) -> Result:
         self._define_bounds(query.sql)
+        if membership.FUNCTION in query.sql.lower():
+            raise Decline(f"a query with {membership.FUNCTION} is not estimated")
         return self._planner.estimate(self.warehouse, query, parameters, settings)
 
     def _explain(self, query: Query, parameters: Parameters) -> Answer:
@@ -134,13 +138,17 @@ class Session:
             answer, rewritten, detail = self._estimate(query, parameters, settings)
         except Decline as decline:
             rows = [("answer", "exact"), ("reason", str(decline))]
+            self._define_membership(query.sql, parameters)
             plan = self.warehouse.explain(query.sql, parameters)
             if not isinstance(decline, NotWorthwhile):
                 advice = self._planner.advise(self.warehouse, query, parameters, settings)
                 rows += [("suggestion", "; ".join(advice))] if advice else []
             rows += plan
         else:
-            rows = [("answer", "estimated"), ("synopsis", ", ".join(answer.synopses))]
+            rows = [
+                ("answer", "exact" if answer.exact else "estimated"),
+                ("synopsis", ", ".join(answer.synopses)),
+            ]
             rows += [("reads", detail), ("sql", rewritten.sql)]
         return Answer(_EXPLAIN_COLUMNS, iter(rows))
 
@@ -150,12 +158,17 @@ class Session:
             self._refuse_if_confined()
         self.is_pristine = False
         self._define_bounds(command.sql)
+        self._define_membership(command.sql, parameters)
         return self.warehouse.run(command.sql, parameters, command.effect)
 
     def _define_bounds(self, sql: str) -> None:
         """An exact value is its own bound, so to the warehouse these functions do nothing."""
         if "_bound" in (text := sql.lower()):
             self.warehouse.define_identities([name for name in BOUND_FUNCTIONS if name in text])
+
+    def _define_membership(self, sql: str, parameters: Parameters) -> tuple[list[str], str | None]:
+        is_called = membership.FUNCTION in sql.lower()
+        return membership.define(self.warehouse, sql, parameters) if is_called else ([], None)
 
     def _refuse_if_confined(self) -> None:
         if self._confined:

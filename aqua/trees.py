@@ -57,6 +57,25 @@ def count_distinct(value: exp.Expr) -> exp.Expr:
     return exp.Count(this=exp.Distinct(expressions=[value.copy()]))
 
 
+def total(value: exp.Expr) -> exp.Expr:
+    """A sum of counts."""
+    return exp.cast(exp.Sum(this=value.copy()), "BIGINT")
+
+
+def listed(value: exp.Expr, present: exp.Expr) -> exp.Expr:
+    """A group's values on the rows where `present` is not NULL."""
+    test = exp.Where(this=is_null(present).not_())
+    return exp.Filter(this=call("array_agg", value), expression=test)
+
+
+def bits(word: exp.Expr, lowest: int, values: int) -> exp.Expr:
+    """A run of a word's bits, which can take so many values."""
+    moved = exp.BitwiseRightShift(this=enclosed(word.copy()), expression=integer(lowest))
+    return exp.BitwiseAnd(
+        this=enclosed(moved if lowest else word.copy()), expression=integer(values - 1)
+    )
+
+
 def rank(items: Iterable[exp.Expr]) -> exp.Expr:
     """Numbers from 1 that sort as the items do."""
     order = [

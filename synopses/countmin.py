@@ -64,7 +64,8 @@ class CountMin(Synopsis):
         counts = self.counts(hashed)
         # A count is over by more than a quantile only if its counter in each row is.
         doubt = ((1 - confidence) / max(len(counts), 1)) ** (1 / self.depth)
-        over = self._ascending[-1 - math.floor(doubt * self.counters.size)]
+        # At least one, since an interval of no width would claim that the count is known.
+        over = max(self._ascending[-1 - math.floor(doubt * self.counters.size)], 1)
         total = float(counts.sum())
         return Bounded(total, float(np.maximum(counts - over, 0).sum()), total)
 

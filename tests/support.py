@@ -22,7 +22,7 @@ def check(connection, oracle, sql, parameters=None):
     assert list(answer.columns) == [(name, str(kind)) for name, kind, *_ in exact.description]
     found = compare(rows, answer.bounds, truth, answer.uncertain_rows)
     assert found.same_rows, (rows[:5], truth[:5])
-    assert answer.exact == bool(answer.reason) == (not answer.synopses)
+    assert bool(answer.reason) == (not answer.synopses) <= answer.exact
     if not answer.exact:
         assert {tuple(map(type, row)) for row in rows} == {tuple(map(type, row)) for row in truth}
         assert found.promised <= connection.settings.error * (1 + 1e-9)

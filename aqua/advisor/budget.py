@@ -9,11 +9,13 @@ from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds import KINDS
 from aqua.kinds.base import Design
+from aqua.kinds.identifiers import identifiers
 from aqua.statements.model import DEFAULT_BUDGET, Budget
 from aqua.warehouse.base import TableName
 
 _HIGHEST_RATE = 0.5  # beyond this a sample saves no time
 _BY_KEY = 0.27  # of the rate, for samples of whole keys, which fewer queries need
+_EXTRAS = 0.35
 _FEWEST_ROWS = 1_000
 _HEADROOM = 0.99  # sizes are foreseen from a trial, which compresses a little worse
 
@@ -28,7 +30,8 @@ class Choice:
         """Lower the rates of synopses that turned out this large."""
         factor = self.allowance / size
         for design in self.designs:
-            _set_rate(design, design.definition.options["rate"] * factor * _HEADROOM**4)
+            if rate := design.definition.options.get("rate"):
+                _set_rate(design, rate * factor * _HEADROOM**4)
 
 
 def choose(
@@ -53,19 +56,43 @@ def choose(
     # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too. In
     # a small warehouse, making room for all of those would leave no sample.
     allowance = total - min((3 + len(designs)) * warehouse.block_bytes, 0.12 * total)
-    whole = sum(
-        _share(d) * d.bytes_per_row(warehouse) * survey.rows(d.definition.table) for d in designs
-    )
+    whole = sum(_share(design) * design.size(warehouse) for design in designs)
+    sizes = {table: warehouse.stored_bytes(table) for table in tables}
+    extras = []
+    for table, size in sizes.items():
+        extras += _extras(
+            survey, links, table, seed, allowance * size / max(sum(sizes.values()), 1)
+        )
+    for design in extras:
+        names.add(name := _unused(design.definition.name, names))
+        design.definition = replace(design.definition, name=name)
+    spare = _HEADROOM * (allowance - sum(design.size(warehouse) for design in extras))
     for design in designs:
-        _set_rate(design, _share(design) * _HEADROOM * allowance / max(whole, 1))
+        _set_rate(design, _share(design) * spare / max(whole, 1))
     largest = max((survey.rows(design.definition.table) for design in designs), default=0)
-    kept = largest * _HEADROOM * allowance / max(whole, 1)
+    kept = largest * spare / max(whole, 1)
     if budget != DEFAULT_BUDGET and largest > SMALL_TABLE_ROWS and kept < _FEWEST_ROWS:
         raise ProgrammingError(
             f"a budget of {total:,.0f} bytes holds too few rows to estimate anything; "
             f"a sample of {_FEWEST_ROWS:,} takes about {_FEWEST_ROWS * whole / largest:,.0f} bytes"
         )
-    return Choice(designs, total, allowance)
+    return Choice([*designs, *extras], total, allowance)
+
+
+def _extras(
+    survey: Survey, links: LinkFinder, table: TableName, seed: int, room: float
+) -> list[Design]:
+    """Synopses of single columns, as far as they leave the table's sample most of its room."""
+    found, main, spent = list[Design](), links.main(table), 0.0
+    for column in identifiers(links, survey, table, seed):
+        if main and main.columns == (column.name,) and column.is_clustered:
+            continue  # its sample by key counts it, and it is quick to look up
+        column.is_sampled = bool(main and main.columns == (column.name,))
+        for kind in dict.fromkeys(KINDS.values()):
+            for design in kind.suggestions(column, room):
+                if (total := spent + design.size(survey.warehouse)) <= _EXTRAS * room:
+                    found, spent = [*found, design], total
+    return found
 
 
 def _share(design: Design) -> float:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,7 +16,8 @@ from aqua.kinds.sample.census import MOST_COLUMNS
 from aqua.kinds.sample.partners import correlations
 from aqua.rewriter import writing
 from aqua.rewriter.aggregates import ESTIMATED, MEANS, TOTALS, name_and_arguments
-from aqua.rewriter.block import Ref, as_ref, is_aggregate, is_constant, refs
+from aqua.rewriter.block import Ref, as_ref, is_constant, refs
+from aqua.rewriter.distinct import counted_columns
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants, Text
 from aqua.settings import Settings
@@ -45,7 +46,9 @@ class Remedy(NamedTuple):
 def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list[Remedy]:
     """Nothing, if no sample of up to half the table would do."""
     block = known.block
-    calls = [name_and_arguments(node) for node in _aggregates(known)]
+    if wanted := set(filter(None, counted_columns(known))):
+        return _for_distinct(known, wanted, constants, settings)
+    calls = [name_and_arguments(node) for node in block.aggregates]
     if block.tables.keys() == block.optional.keys():
         return []
     root = max((alias for alias in block.tables if alias not in block.optional), key=known.rows)
@@ -72,6 +75,27 @@ def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list
     return [one._replace(rate=min(rate, _HIGHEST_RATE)) for one in found]
 
 
+def _for_distinct(
+    known: Knowledge, columns: set[Ref], constants: Constants, settings: Settings
+) -> list[Remedy]:
+    """A distinct sample of each column, with enough values for the smallest group."""
+    found, block = [], known.block
+    for alias, name in sorted(columns):
+        if known.is_small(alias) or not known.field((alias, name)).is_hashable or block.per:
+            return []
+        count = trees.count_distinct(trees.column(name, alias))
+        plain = replace(block, outputs=[count], sets=[], having=[], qualify=[], order=[])
+        query = writing.as_query(replace(plain, limit=None, offset=0, labels={}), known.table)
+        query = query.order_by(count.desc()).limit((block.order and block.limit) or _MOST_STRATA)
+        counts = known.warehouse.fetch(*Text(known.warehouse.sql(query)).render(constants))
+        wanted = _ROOM * rows_for_count(settings.error, settings.confidence)
+        rate = wanted / max(min((one for (one,) in counts), default=0), 1)
+        if rate > 1.8 * _HIGHEST_RATE:
+            return []
+        found.append(Remedy(known.tables[alias], "distinct", [name], min(rate, _HIGHEST_RATE)))
+    return found
+
+
 def statement(remedy: Remedy, known: Knowledge, taken: Collection[str]) -> str:
     warehouse, table = known.warehouse, remedy.table
     stem = "_".join([table.name, *(remedy.columns or [remedy.kind])]).lower()
@@ -84,11 +108,6 @@ def statement(remedy: Remedy, known: Knowledge, taken: Collection[str]) -> str:
         f"USING {remedy.kind}{f'({columns})' if columns else ''} "
         f"WITH (rate = {math.ceil(remedy.rate / step) * step:.2g})"
     )
-
-
-def _aggregates(known: Knowledge) -> Iterator[exp.Expr]:
-    for tree in known.block.of_groups:
-        yield from filter(is_aggregate, tree.walk(prune=is_aggregate))
 
 
 def _whole_keys(known: Knowledge, root: str) -> list[Ref]:
@@ -177,7 +196,7 @@ class _Pilot:
         """For each group shown: its rows, its least boost, and how much harder than a count."""
         known, block = self._known, self._known.block
         strata = [trees.column(name, self._root) for name in self.columns]
-        calls = [] if block.per else [name_and_arguments(node) for node in _aggregates(known)]
+        calls = [] if block.per else [name_and_arguments(node) for node in block.aggregates]
         measured = [
             (name, trees.double(x))
             for name, (x, *_) in calls

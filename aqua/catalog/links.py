@@ -14,7 +14,7 @@ from aqua.catalog.model import SMALL_TABLE_ROWS
 from aqua.catalog.survey import Survey
 from aqua.warehouse.base import Family, Field, Link, TableName
 
-_KEY_WORDS = ("id", "key", "sk", "fk", "pk", "no", "code")
+KEY_WORDS = ("id", "key", "sk", "fk", "pk", "no", "code")
 _LEAST_MATCHED = 0.5
 _LEAST_CODES = 3  # fewer different values than this can match a key by chance
 
@@ -162,11 +162,11 @@ def _letters(name: str) -> str:
 
 def _refers(column: str, table: str, key: str) -> bool:
     """Whether a column's name suggests that it holds values of a table's key."""
-    if key not in _KEY_WORDS and len(key) > 2 and column.endswith(key):
+    if key not in KEY_WORDS and len(key) > 2 and column.endswith(key):
         return True
-    if not key.endswith(_KEY_WORDS):
+    if not key.endswith(KEY_WORDS):
         return False
-    subject = next((column.removesuffix(w) for w in _KEY_WORDS if column.endswith(w)), column)
+    subject = next((column.removesuffix(w) for w in KEY_WORDS if column.endswith(w)), column)
     name = _letters(table).removeprefix("dim").removesuffix("dim")
     singulars = {
         name,
@@ -175,4 +175,4 @@ def _refers(column: str, table: str, key: str) -> bool:
         name.removesuffix("ies") + "y",
     }
     names_table = subject.endswith(tuple(singulars)) or name.startswith(subject)
-    return len(subject) > 2 and names_table and (key in _KEY_WORDS or key.startswith(subject[:3]))
+    return len(subject) > 2 and names_table and (key in KEY_WORDS or key.startswith(subject[:3]))

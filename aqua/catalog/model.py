@@ -53,6 +53,7 @@ class Definition:
     options: dict[str, float] = field(default_factory=dict)
     seed: int = 0
     automatic: bool = False  # chosen by CREATE SYNOPSES, and replaced by the next one
+    cells: list[str] = field(default_factory=list)  # as in BY (a, b)
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ class Synopsis:
     rows: int
     layout: Any  # whatever else its kind needs, as JSON values
     auxiliary: list[str] = field(default_factory=list)  # its other tables in Aqua's schema
+    hash_family: str = ""  # the warehouse's, when it was built
 
     @property
     def tables(self) -> list[str]:

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.model import SMALL_TABLE_ROWS
 from aqua.warehouse.base import SCHEMA, Family, Field, TableName, Warehouse
+from synopses.allocation import Integers
+from synopses.intervals import Array
 
 _KEY_FAMILIES = {Family.INTEGER, Family.TEXT, Family.DATE, Family.LABEL}
 _LONGEST_KEY = 40
@@ -46,6 +50,13 @@ class Glimpse:
         ]
 
 
+class Frequencies(NamedTuple):
+    """So many `values` of a column have each number of rows in `sizes`. NULL counts as one."""
+
+    sizes: Integers  # ascending
+    values: Array
+
+
 class Survey:
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
@@ -54,6 +65,7 @@ class Survey:
         self.suspected_keys: dict[TableName, set[tuple[str, ...]]] = {}
         self._rows: dict[TableName, int] = {}
         self._glimpses: dict[TableName, Glimpse] = {}
+        self.frequencies = cache(self._frequencies)
 
     def rows(self, table: TableName) -> int:
         if table not in self._rows:
@@ -93,6 +105,14 @@ class Survey:
         )
         [found] = self.warehouse.query(trees.select(pairs, trees.source(numbered, "numbered")))
         return [name for name, r in zip(values, found, strict=True) if abs(r or 0) > _IN_ORDER]
+
+    def _frequencies(self, table: TableName, column: str) -> Frequencies:
+        """This reads the whole column."""
+        size, whole = trees.column("size"), self.warehouse.table(table)
+        counted = [trees.named(trees.count(), size.name)]
+        sizes = trees.source(trees.select(counted, whole, group_by=[trees.column(column)]), "sizes")
+        query = trees.select([size, trees.double(trees.count())], sizes, group_by=[size])
+        return Frequencies(*self.warehouse.arrays(query.order_by(size)))
 
     def _look(self, table: TableName) -> Glimpse:
         source = self.warehouse.table(table)

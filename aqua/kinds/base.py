@@ -1,13 +1,14 @@
 """What a kind of synopsis provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from aqua.answer import Answer, Column
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
+from aqua.kinds.identifiers import Identifier
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants, Rendered
 from aqua.settings import Settings
@@ -21,7 +22,8 @@ class Design(ABC):
     tables: list[TableName]  # all that it would read
 
     @abstractmethod
-    def bytes_per_row(self, warehouse: Warehouse) -> float: ...
+    def size(self, warehouse: Warehouse) -> float:
+        """The bytes that it should take."""
 
     @abstractmethod
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
@@ -53,6 +55,23 @@ class Kind(ABC):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         """Raises ProgrammingError for options that make no sense."""
 
-    @abstractmethod
+    def suggestions(self, column: Identifier, room: float) -> Iterable[Design]:
+        """What would pay unasked, for a column of a table whose synopses may take `room` bytes."""
+        return ()
+
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
-        """Raises Decline if the synopsis cannot answer the block, whose result has `columns`."""
+        """Ways to estimate the block, whose result has `columns`.
+
+        Raises Decline if there is none, and the reason is of use to the user.
+        """
+        return []
+
+    def exact_plans(
+        self, synopses: Sequence[Synopsis], known: Knowledge, columns: Sequence[Column]
+    ) -> list[Plan]:
+        """Ways to the exact answer. These are tried first, and on any block."""
+        return []
+
+    def notices(self, synopsis: Synopsis) -> Sequence[str]:
+        """Words for which a query with no aggregate is worth planning."""
+        return ()

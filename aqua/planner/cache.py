@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -14,10 +15,11 @@ from aqua.catalog import store
 from aqua.catalog.model import SMALL_TABLE_ROWS, Catalog
 from aqua.errors import DatabaseError, NotSupportedError
 from aqua.kinds.base import Plan, Result
-from aqua.planner.planning import Planning
+from aqua.planner.planning import Planning, noticed
 from aqua.rewriter.aggregates import ESTIMATED
 from aqua.rewriter.decline import Decline, Postponed, unsupported
-from aqua.rewriter.templates import Constants
+from aqua.rewriter.functions import APPROXIMATE_COUNT
+from aqua.rewriter.templates import Constants, names_vary
 from aqua.settings import Settings
 from aqua.statements.model import Query
 from aqua.warehouse.base import TableName, Warehouse
@@ -29,6 +31,7 @@ _MOST_TOKENS = 100_000
 class _Entry(NamedTuple):
     outcome: Plan | str  # or the reason that there is none
     files: dict[TableName, Hashable]  # the state of those that its tables read
+    is_renamed: bool  # each statement's constants are in its columns' names
 
 
 class Planner:
@@ -48,16 +51,18 @@ class Planner:
             raise Decline("a transaction is open, and may see other rows than the synopses hold")
         if not query.tokens:
             raise Decline("EXPLAIN ANALYZE measures the warehouse's own plan")
-        words = (token.text.lower() for token in query.tokens)
-        if ESTIMATED.isdisjoint(words) and not warehouse.names_a_view(query.tokens):
+        if not self._is_promising(warehouse, query):
             raise Decline("the query has no aggregate that can be estimated")
         if len(query.tokens) > _MOST_TOKENS:
             raise unsupported("a query this large")
         constants = Constants(query, parameters, warehouse.dialect)
-        outcome = self._entry(warehouse, constants).outcome
+        outcome, _, is_renamed = self._entry(warehouse, constants)
         if isinstance(outcome, str):
             raise Decline(outcome)
-        return outcome.answer(warehouse, constants, settings)
+        result = outcome.answer(warehouse, constants, settings)
+        if is_renamed:
+            result.answer.columns = warehouse.describe(query.sql, parameters)
+        return result
 
     def advise(
         self, warehouse: Warehouse, query: Query, parameters: Parameters, settings: Settings
@@ -72,6 +77,16 @@ class Planner:
         except (Decline, DatabaseError, RecursionError, SqlglotError):
             return []  # the query may fail on some row, or be beyond Aqua
 
+    def _is_promising(self, warehouse: Warehouse, query: Query) -> bool:
+        words = {token.text.lower() for token in query.tokens}
+        if words & ESTIMATED or APPROXIMATE_COUNT in words or warehouse.names_a_view(query.tokens):
+            return True
+        if "where" in words:
+            with suppress(Decline):
+                world = warehouse.epoch(), warehouse.context()
+                return bool(words & noticed(self._catalog(warehouse, world)))
+        return False
+
     def _entry(self, warehouse: Warehouse, constants: Constants) -> _Entry:
         # Any commit starts a new epoch, so a plan that is found here rests on nothing stale.
         world = warehouse.epoch(), warehouse.context()
@@ -82,10 +97,12 @@ class Planner:
 
         fixed, files = constants.names, dict[TableName, Hashable]()
         outcome: Plan | str
+        is_renamed = False
         try:
             catalog = self._catalog(warehouse, world)
             tree, fixed = constants.parse()
             self._put(("fixed", constants.shape), fixed)
+            is_renamed = names_vary(tree)
             outcome = Planning(warehouse, catalog, constants, files).plan(tree)
         except Postponed:
             raise
@@ -95,7 +112,7 @@ class Planner:
             outcome = str(unsupported("a query nested this deeply"))
         except SqlglotError:
             outcome = "Aqua cannot write this query back in the warehouse's dialect"
-        entry = _Entry(outcome, files)
+        entry = _Entry(outcome, files, is_renamed)
         self._put((world, constants.shape, constants.identity(fixed)), entry)
         return entry
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, groupby
+from itertools import groupby
 
 from sqlglot import exp
 
@@ -14,11 +14,14 @@ from aqua.answer import Column
 from aqua.catalog.model import Catalog, Synopsis
 from aqua.kinds import KINDS
 from aqua.kinds.base import Plan
-from aqua.planner.plans import Branch, Exact, FirstOf, Shortlisted, UnionPlan
+from aqua.planner.combined import Combined
+from aqua.planner.plans import Branch, Exact, FirstOf, Shortcut, Shortlisted, UnionPlan
 from aqua.rewriter import writing
+from aqua.rewriter.aggregates import ESTIMATED, name_and_arguments
 from aqua.rewriter.block import SUBQUERY, Block, Union, function_name, has_aggregate, refs
 from aqua.rewriter.costs import exact_seconds
 from aqua.rewriter.decline import Decline, Postponed, each_possible, unsupported
+from aqua.rewriter.distinct import counted, counted_columns, without_needless_distinct
 from aqua.rewriter.functions import is_repeatable
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.normalise import Normaliser
@@ -27,6 +30,12 @@ from aqua.rewriter.templates import Constants, Text, slot
 from aqua.settings import Settings
 from aqua.tracker import Tracker
 from aqua.warehouse.base import Family, TableName, Warehouse
+
+
+def noticed(catalog: Catalog) -> set[str]:
+    """The columns for which even a query with no aggregate is worth planning."""
+    synopses = catalog.synopses.values()
+    return {name for one in synopses for name in KINDS[one.definition.kind].notices(one)}
 
 
 def readings(tree: exp.Expr, warehouse: Warehouse) -> list[tuple[Block | Union, bool]]:
@@ -83,14 +92,16 @@ class Planning:
 
     def _form(self, form: Block | Union, steady: bool) -> Plan:
         blocks = form.branches if isinstance(form, Union) else [form]
-        if not any(has_aggregate(tree) for block in blocks for tree in block.of_groups):
+        aggregates = any(has_aggregate(tree) for block in blocks for tree in block.of_groups)
+        used = {name for block in blocks for _, name in block.used}
+        if not aggregates and noticed(self.catalog).isdisjoint(used):
             raise Decline("the query has no aggregate to estimate")
         columns = self.warehouse.describe(self.constants.query.sql, self.constants.parameters)
         if any(len(columns) != len(block.outputs) for block in blocks):
             raise unsupported("a select list that the warehouse expands")
         steady &= is_repeatable(self.constants.query.tokens, self.warehouse)
         if isinstance(form, Block):
-            return self._block(self._knowledge(form, steady), columns)
+            return self._shortest(self._knowledge(form, steady), columns)
         if form.order and any(map(self._is_collated, blocks)):
             raise unsupported("a UNION ALL that is sorted under a collation")
         return UnionPlan([self._branch(block, columns, steady) for block in blocks], form, columns)
@@ -124,9 +135,27 @@ class Planning:
             fresh += [] if problem else [synopsis]
         return Knowledge(block, self.warehouse, self._tracker, fresh, is_repeatable=steady)
 
+    def _shortest(self, known: Knowledge, columns: Sequence[Column]) -> Plan:
+        exact: list[Plan] = []
+        for kind in dict.fromkeys(KINDS.values()):
+            own = [one for one in known.synopses if KINDS[one.definition.kind] is kind]
+            with suppress(Decline):
+                exact += kind.exact_plans(own, known, columns)
+        if not exact:
+            return self._block(known, columns)
+        try:
+            return Shortcut(exact, self._block(known, columns))
+        except Postponed:
+            raise
+        except Decline as decline:
+            return Shortcut(exact, str(decline))
+
     def _block(self, known: Knowledge, columns: Sequence[Column]) -> Plan:
-        if not known.block.aggregated:
+        if not (known.block.aggregated and any(map(has_aggregate, known.block.of_groups))):
             raise Decline("the query has no aggregate to estimate")
+        for node in known.block.aggregates:
+            if not counted(node) and (name := name_and_arguments(node)[0]) not in ESTIMATED:
+                raise unsupported(name.upper())
         synopses = self._on_own_tables(known)
         for alias, tests in known.block.labels.items():
             if not known.is_key(alias, {own for _, (_, own) in known.ties(alias, tests)}):
@@ -134,7 +163,17 @@ class Planning:
         if not known.block.branches:
             simplify_left_joins(known)
         shortlists = self._shortlists(known)
-        plan = FirstOf(_best_plans(synopses, known, columns))
+
+        def best(part: Knowledge, kinds: Sequence[Column]) -> Plan:
+            return FirstOf(_best_plans(synopses, part, kinds))
+
+        def whole(one: Knowledge) -> Plan:
+            is_mixed = len(counted_columns(one)) > 1
+            return Combined(one, columns, best) if is_mixed else best(one, columns)
+
+        plan = FirstOf(
+            each_possible(filter(None, [without_needless_distinct(known), known]), whole)
+        )
         return Shortlisted(shortlists, plan) if shortlists else plan
 
     def _on_own_tables(self, known: Knowledge) -> list[Synopsis]:
@@ -201,18 +240,19 @@ def _best_plans(
 ) -> list[Plan]:
     """Those on the largest table that has any, the cheapest first."""
 
-    def plans_of(synopsis: Synopsis) -> list[Plan]:
-        return KINDS[synopsis.definition.kind].plans(synopsis, known, columns)
-
     declines = []
     for _, on_table in groupby(synopses, lambda one: one.definition.table):
-        try:
-            found = list(chain(*each_possible(on_table, plans_of)))
-        except Decline as decline:
-            declines.append(decline)
-            continue
+        found: list[Plan] = []
+        for synopsis in on_table:
+            try:
+                found += KINDS[synopsis.definition.kind].plans(synopsis, known, columns)
+            except Decline as decline:
+                # One that is about a column of the query says more than a general sample's.
+                is_apt = {name for _, name in known.block.used} & {*synopsis.definition.columns[:1]}
+                declines.append((not is_apt, decline))
         found.sort(key=lambda plan: plan.cost)
-        return [
-            plan for i, plan in enumerate(found) if not any(o.dominates(plan) for o in found[:i])
-        ]
-    raise declines[0]
+        if found:
+            return [p for i, p in enumerate(found) if not any(o.dominates(p) for o in found[:i])]
+    if not declines:
+        raise Decline(f"there is no sample of {synopses[0].definition.table.name}")
+    raise min(declines, key=lambda entry: entry[0])[1]

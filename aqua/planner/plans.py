@@ -38,6 +38,21 @@ class FirstOf(Plan):
         raise declines[0]
 
 
+class Shortcut(Plan):
+    """Exact plans, and then an estimate or the reason that there is none."""
+
+    def __init__(self, exact: Sequence[Plan], otherwise: Plan | str) -> None:
+        self._exact, self._otherwise, self.cost = FirstOf(exact), otherwise, exact[0].cost
+
+    def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
+        try:
+            return self._exact.answer(warehouse, constants, settings)
+        except Decline as decline:
+            if isinstance(self._otherwise, str):
+                raise Decline(f"{decline}, and {self._otherwise}") from None
+        return self._otherwise.answer(warehouse, constants, settings)
+
+
 class Exact(NamedTuple):
     text: Text
     seconds: float
@@ -85,7 +100,7 @@ class Shortlisted(Plan):
             constants.answered[name] = warehouse.sql(_as_list(list(part.answer.rows)))
             parts.append(part)
         result = self._plan.answer(warehouse, constants, settings)
-        return _together([*parts, result], result.answer)
+        return together([*parts, result], result.answer)
 
 
 class UnionPlan(Plan):
@@ -129,7 +144,7 @@ class UnionPlan(Plan):
             uncertain_rows=[row for row, at in enumerate(kept) if at in uncertain],
             max_missing_group=max(part.answer.max_missing_group for part in parts),
         )
-        return _together(parts, answer)
+        return together(parts, answer)
 
     def _chosen(
         self, warehouse: Warehouse, rows: list[Row], estimated: list[bool], *, is_sure: bool
@@ -179,7 +194,7 @@ def _as_list(rows: list[Row]) -> exp.Expr:
     return exp.Tuple(expressions=[as_literal(value) for (value,) in rows])
 
 
-def _together(parts: list[Result], answer: Answer) -> Result:
+def together(parts: list[Result], answer: Answer) -> Result:
     names = dict.fromkeys(name for part in parts for name in part.answer.synopses)
     query = Rendered(";\n".join(part.query.sql for part in parts), {})
     return Result(replace(answer, synopses=list(names)), query, "; ".join(p.detail for p in parts))

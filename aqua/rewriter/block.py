@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
@@ -18,6 +19,7 @@ Ref = tuple[str, str]  # a table's alias, and one of its columns
 # Calls that stand for what an expression cannot hold. No function of a warehouse has such a name.
 SUBQUERY = "$subquery"  # takes a key of Block.subqueries, then the outer columns that it reads
 PER = "$per"  # takes a number in Block.per_values, then the columns that it reads
+RANK = "$rank"  # takes sort keys on the groups' keys, and numbers the groups in that order
 EITHER = "$either"  # takes an expression for each of Block.branches
 
 
@@ -55,6 +57,11 @@ class Block:
         return [*self.outputs, *self.having, *self.qualify, *self.order]
 
     @property
+    def aggregates(self) -> list[exp.Expr]:
+        nodes = (node for tree in self.of_groups for node in tree.walk(prune=is_aggregate))
+        return list(filter(is_aggregate, nodes))
+
+    @property
     def joins(self) -> list[exp.Expr]:
         return [test for tests in self.optional.values() for test in tests]
 
@@ -81,6 +88,10 @@ class Block:
     def used(self) -> set[Ref]:
         """The columns that it and its subqueries read."""
         return refs(*(tree for one in (self, *self.inner.values()) for tree in one.expressions))
+
+    def copy(self) -> Block:
+        """A deep one, but for the statement's subqueries."""
+        return replace(deepcopy(replace(self, subqueries={})), subqueries=self.subqueries)
 
     def per_value(self, node: exp.Expr) -> exp.Expr | None:
         """What a node stands for, if it is a PER marker."""

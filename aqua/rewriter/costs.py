@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from aqua.rewriter.aggregates import QUANTILES
-from aqua.rewriter.block import equated, function_name, is_aggregate, is_constant, refs
+from aqua.rewriter.block import Ref, equated, function_name, is_constant, refs
 from aqua.rewriter.knowledge import Knowledge
 
 _CALLS = (exp.Anonymous, exp.TimestampTrunc, exp.DateTrunc, exp.TimeToStr, exp.Extract, exp.Like)
@@ -31,6 +31,15 @@ def exact_seconds(known: Knowledge) -> tuple[float, float]:
     )
 
 
+def lookup_seconds(known: Knowledge, column: Ref) -> float:
+    """To find that a column lacks a value."""
+    (alias, name), costs, facts = column, known.warehouse.costs, known.facts(column[0])
+    indexed = (name,) in known.warehouse.declared_keys(known.tables[alias])
+    is_quick = indexed or (facts and name in facts.clustered)
+    each = costs.value if known.field(column).family.numeric else costs.function
+    return costs.statement + (0 if is_quick else known.rows(alias) * each)
+
+
 def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners: int) -> float:
     """What an estimate takes on even the smallest level."""
     block, costs = known.block, known.warehouse.costs
@@ -54,12 +63,12 @@ def _row_seconds(known: Knowledge, joins: int) -> float:
     values = len(refs(*block.expressions))
     if not values:
         return 0.0  # a bare count, which the engine has at hand
-    aggregates = {node for tree in block.of_groups for node in tree.walk() if is_aggregate(node)}
+    aggregates = set(block.aggregates)
     later = (
         len(aggregates) * costs.aggregate
         + _calls(block.keys) * costs.function
         + len(block.keys) * max(len(block.sets), 1) * costs.lookup
-        + _quantiles(known) * costs.sort
+        + (_quantiles(known) + sum(bool(a.find(exp.Distinct)) for a in aggregates)) * costs.sort
     )
     is_filtered = not all(map(equated, block.conditions))
     first = (

@@ -16,10 +16,9 @@ from sqlglot import exp
 from aqua import trees
 from aqua.rewriter import truths
 from aqua.rewriter.aggregates import Aggregates, position
-from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate, is_aggregate
+from aqua.rewriter.block import BOUND_FUNCTIONS, RANK, function_name, has_aggregate, is_aggregate
 from aqua.rewriter.decline import unsupported
 from aqua.rewriter.frames import Evaluator, Frame, Mask, Value, bracket
-from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import ARITHMETIC, MONOTONE, capacity, decimal_places, is_numeric
 from aqua.rewriter.windows import SortKey, Window
 from synopses.estimates import Bracket, Estimate
@@ -58,8 +57,8 @@ class Formula:
 class Formulas:
     """Compiles expressions, and collects what they need from the warehouse."""
 
-    def __init__(self, known: Knowledge) -> None:
-        self.aggregates = Aggregates(known)
+    def __init__(self, aggregates: Aggregates) -> None:
+        self.aggregates = aggregates
         self.exact_values: list[exp.Expr] = []  # functions of the keys
         self.whole_values: list[exp.Expr] = []
         self.bounded: list[exp.Expr] = []  # arguments of the bound functions
@@ -197,7 +196,7 @@ class Formulas:
 
     def _rank(self, items: Sequence[exp.Expr]) -> Evaluator:
         """Numbers that sort as some expressions on the keys do, by the warehouse's rules."""
-        return self._exact(trees.rank(items))
+        return self._exact(trees.call(RANK, *items))
 
     def _window(self, node: exp.Window) -> Evaluator:
         if not isinstance(node.this, exp.Anonymous) or node.args.get("alias"):

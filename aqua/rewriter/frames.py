@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from aqua.answer import Row
+from aqua.rewriter.decline import unsupported
 from synopses.estimates import Bracket, Estimate, Noise, Totals
 from synopses.intervals import Array, Interval
 from synopses.quantiles import Distribution
@@ -28,6 +30,8 @@ class Frame:
     whole_values: Sequence[Array] = ()  # what the warehouse computed for those
     independent: bool = True  # false if one sampled unit can count towards several groups
     bounds: Sequence[Interval] = ()  # of the arguments of lower_bound and upper_bound
+    # Aggregates from elsewhere. Their ends are distances, for one standard error.
+    given: Sequence[Bracket] = ()
 
     def __len__(self) -> int:
         return len(self.whole)
@@ -50,6 +54,10 @@ class Frame:
             some(self.whole),
             [*map(some, self.whole_values)],
             self.independent,
+            given=[
+                Bracket(some(one.value), Interval(some(one.ends.low), some(one.ends.high)))
+                for one in self.given
+            ],
         )
 
     def spread(self, values: Any) -> Array:
@@ -59,6 +67,14 @@ class Frame:
 
 Value = Estimate | Bracket
 Evaluator = Callable[[Frame], Value]
+
+
+def as_numbers(rows: Sequence[Row], width: int) -> Array:
+    """The first columns, each as a row. NULL becomes NaN."""
+    try:
+        return np.array([row[:width] for row in rows], float).reshape(len(rows), width).T
+    except (TypeError, ValueError):
+        raise unsupported("arithmetic on aggregates and what is not a number") from None
 
 
 def bracket(value: Value, frame: Frame) -> Bracket:

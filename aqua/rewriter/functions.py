@@ -10,6 +10,7 @@ from aqua.rewriter.block import BOUND_FUNCTIONS, function_name
 from aqua.rewriter.decline import unsupported
 from aqua.warehouse.base import Nature, Warehouse
 
+APPROXIMATE_COUNT = "approx_count_distinct"  # is answered as COUNT(DISTINCT ...) is
 _CLOCK = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}
 
 
@@ -32,5 +33,7 @@ def mark_aggregates(tree: exp.Expr, warehouse: Warehouse) -> None:
         is_window = isinstance(node.parent, exp.Window) and node.arg_key == "this"
         if is_window or isinstance(node, exp.Grouping):
             node.replace(trees.call(name, *(a for a in node.iter_expressions() if not a.is_star)))
+        elif name == APPROXIMATE_COUNT:
+            node.replace(exp.Count(this=exp.Distinct(expressions=node.expressions)))
         elif isinstance(node, exp.Anonymous) and natures.get(name) is Nature.AGGREGATE:
             node.replace(exp.AnonymousAggFunc(this=name, expressions=node.expressions))

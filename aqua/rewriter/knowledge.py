@@ -79,6 +79,27 @@ class Knowledge:
         both_ways = (*pairs, *(pair[::-1] for pair in pairs))
         return [(other, own) for other, own in both_ways if own[0] == alias != other[0]]
 
+    def equal_to(self, column: Ref) -> set[Ref]:
+        """It, and all that the conditions make equal to it, directly or not."""
+        found, tests = {column}, self.block.conditions
+        while (
+            more := {o for a, n in found for o, own in self.ties(a, tests) if own[1] == n} - found
+        ):
+            found |= more
+        return found
+
+    def keeps_rows(self, alias: str) -> bool:
+        """Whether the block's joins never repeat a row of this table."""
+        block, fixed = self.block, {alias}
+
+        def is_fixed(other: str) -> bool:
+            ties = self.ties(other, [*block.conditions, *block.optional.get(other, [])])
+            return self.is_key(other, {own for (at, _), (_, own) in ties if at in fixed})
+
+        while more := set(filter(is_fixed, block.tables.keys() - fixed)):
+            fixed |= more
+        return fixed == block.tables.keys()
+
     def table(self, alias: str) -> exp.Table:
         return self.warehouse.table(self.tables[alias])
 

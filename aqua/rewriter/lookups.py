@@ -25,10 +25,12 @@ class Lookup(Generic[_Result]):
         query: exp.Query,
         read: Callable[[list[Row]], _Result],
         unknown: _Result,
+        *,
+        is_kept: bool = True,
     ) -> None:
         self._text = Text(known.warehouse.sql(query))
         self._read, self._unknown = read, unknown
-        self._repeatable = known.is_repeatable
+        self._repeatable = known.is_repeatable and is_kept
         self._results: LRUCache[Hashable, _Result] = LRUCache(256)
         self._lock = threading.Lock()
 
@@ -41,6 +43,7 @@ class Lookup(Generic[_Result]):
             result = self._read(warehouse.fetch(*self._text.render(constants)))
         except DataError:
             result = self._unknown
-        with self._lock:
-            self._results[key] = result
+        if self._repeatable:
+            with self._lock:
+                self._results[key] = result
         return result

@@ -10,7 +10,6 @@ query is declined.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
@@ -163,7 +162,7 @@ class Normaliser:
     def _over_groups(self, query: exp.Select, place: _Place, inputs: list[_Input]) -> Block:
         """An outer query that only renames, labels, computes, filters or sorts folds inwards."""
         (inner, name, _), *others = inputs
-        scope, block = self._scope(place), _copy(inner)
+        scope, block = self._scope(place), inner.copy()
         scope.add(name, inner, None)
         for other in others:
             tests = join_into(block, scope, *other)
@@ -326,7 +325,3 @@ def _aggregates(query: exp.Select) -> bool:
 def _bound(scope: Scope, query: exp.Select, part: str) -> list[exp.Expr]:
     clause = query.args.get(part)
     return list(conjuncts(scope.bind(clause.this, cautious=part != "where"))) if clause else []
-
-
-def _copy(block: Block) -> Block:
-    return replace(deepcopy(replace(block, subqueries={})), subqueries=block.subqueries)

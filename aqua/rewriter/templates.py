@@ -35,6 +35,10 @@ _TRANSPARENT = (
 )
 
 
+class Zoned:
+    """The kind of a datetime that has a time zone."""
+
+
 def slot(name: str, *, kind: type | None = None) -> exp.Expr:
     """A place in a tree for a value that arrives later. `kind` is its Python type, if known."""
     node = exp.Var(this=f"{_MARK}{name}{_MARK}")
@@ -43,9 +47,9 @@ def slot(name: str, *, kind: type | None = None) -> exp.Expr:
 
 
 def constant_kind(node: exp.Expr) -> type | None:
-    """`str` or `int` for a literal or slot that is one."""
+    """The Python type of a literal or a slot. Any other number than an `int` is a `float`."""
     if isinstance(node, exp.Literal):
-        return str if node.is_string else int if node.name.isdigit() else None
+        return str if node.is_string else int if node.name.isdigit() else float
     return node.meta.get("kind") if isinstance(node, exp.Var) else None
 
 
@@ -72,7 +76,7 @@ class Constants:
             previous = kind
         given = parameters if isinstance(parameters, dict) else dict(enumerate(parameters or (), 1))
         self._values = {f"${name}".lower(): value for name, value in given.items()}
-        shape += query.sql[start:], *((name, type(value)) for name, value in self._values.items())
+        shape += query.sql[start:], *((name, _kind(value)) for name, value in self._values.items())
         self.shape: Hashable = tuple(shape)
 
     def identity(self, names: tuple[str, ...]) -> Hashable:
@@ -116,7 +120,7 @@ class Constants:
                     raise Decline("a parameter has no value")
                 if _filter_above(node):
                     slots.add(name)
-                    node.replace(slot(name, kind=type(self._values[name])))
+                    node.replace(slot(name, kind=_kind(self._values[name])))
                 elif isinstance(node.parent, exp.Group | exp.Ordered):
                     raise unsupported("a parameter as a grouping or sorting key")
                 else:
@@ -143,7 +147,7 @@ class Text:
     """SQL generated once from a tree with slots, to be filled in for each statement."""
 
     def __init__(self, sql: str) -> None:
-        self._pieces = sql.split(_MARK)
+        self.sql, self._pieces = sql, sql.split(_MARK)
         self.constants = tuple(name for name in self._pieces[1::2] if name[0] in "#$@")
 
     def render(self, constants: Constants, own: Mapping[str, str] | None = None) -> Rendered:
@@ -154,6 +158,17 @@ class Text:
         pieces = self._pieces.copy()
         pieces[1::2] = map(texts.__getitem__, pieces[1::2])
         return Rendered("".join(pieces), parameters)
+
+
+def _kind(value: Any) -> type:
+    return Zoned if getattr(value, "tzinfo", None) else type(value)
+
+
+def names_vary(tree: exp.Expr) -> bool:
+    """Whether a slot is in an output with no alias, and so in a column's name."""
+    outputs = (item for query in tree.find_all(exp.Select) for item in query.expressions)
+    unnamed = (item for item in outputs if not isinstance(item, exp.Alias))
+    return any(node.name.startswith(f"{_MARK}#") for n in unnamed for node in n.find_all(exp.Var))
 
 
 @cache

@@ -5,7 +5,17 @@ from collections.abc import Callable, Iterable
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import EITHER, SUBQUERY, Block, function_name, has_aggregate
+from aqua.rewriter.block import (
+    EITHER,
+    PER,
+    RANK,
+    SUBQUERY,
+    Block,
+    function_name,
+    has_aggregate,
+    is_aggregate,
+    refs,
+)
 from aqua.rewriter.decline import unsupported
 
 Relation = Callable[[str], exp.Table | exp.Select]  # what to read for an alias
@@ -51,9 +61,42 @@ def with_subqueries(
     relation: Relation,
     adapt: Callable[[exp.Expr], exp.Expr] = trees.bare,
 ) -> exp.Select:
-    """Write out the subqueries that a query has markers for, in place, and `adapt` each."""
+    """Write out a query's subqueries and ranks, in place, and `adapt` each subquery."""
     for node in list(query.find_all(exp.Anonymous)):
         if function_name(node) == SUBQUERY:
             inner = adapt(as_query(block.subqueries[node.expressions[0].name], relation))
             node.replace(inner if isinstance(node.parent, exp.Exists) else exp.Subquery(this=inner))
+    for node in list(query.find_all(exp.Anonymous)):
+        if node.name == RANK:
+            node.replace(trees.rank(node.expressions))
     return query
+
+
+def key(index: int) -> exp.Column:
+    return trees.column(f"k{index}")
+
+
+def on_keys(
+    block: Block, tree: exp.Expr, aggregate: Callable[[exp.Expr], exp.Expr] = trees.bare
+) -> exp.Expr:
+    """An expression for each group, as one on rows that have a column for each `key`."""
+
+    def substitute(node: exp.Expr) -> exp.Expr | None:
+        if node in block.keys:
+            return key(block.keys.index(node))
+        if function_name(node) == SUBQUERY and refs(node):
+            raise unsupported("a subquery on the keys")
+        if is_aggregate(node):
+            return aggregate(node)
+        if isinstance(node, exp.Column) or function_name(node) == PER:
+            raise unsupported("a column that is spelt unlike its key")
+        return None
+
+    return trees.rewritten(tree, substitute)
+
+
+def by_keys(block: Block, outputs: Iterable[exp.Expr], rows: exp.Query) -> exp.Select:
+    """Such rows, grouped as the block's are."""
+    sets = [exp.Tuple(expressions=[*map(key, one)]) for one in block.sets]
+    keys = [exp.GroupingSets(expressions=sets)] if sets else map(key, range(len(block.keys)))
+    return trees.select(outputs, trees.source(rows, "sampled"), group_by=keys)

@@ -57,6 +57,7 @@ class CreateSynopsis:
     table: exp.Table
     kind: str
     columns: list[exp.Identifier]
+    cells: list[exp.Identifier]
     options: dict[str, float]
 
 

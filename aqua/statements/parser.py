@@ -6,7 +6,7 @@ This works on tokens alone. Whatever is not Aqua's goes on as the text that the 
 from itertools import pairwise
 from typing import Any
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import Dialect, TokenType
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token
 
@@ -130,7 +130,10 @@ def _own_statement(tokens: list[Token]) -> Statement | None:
             tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET
         )
     elif words.take("CREATE", "SYNOPSIS"):
-        words.form = "CREATE SYNOPSIS name ON table USING kind[(column, ...)] [WITH (rate = 0.01)]"
+        words.form = (
+            "CREATE SYNOPSIS name ON table USING kind[(column, ...)] [BY (column, ...)] "
+            "[WITH (option = 0.01, ...)]"
+        )
         statement = _create_synopsis(words)
     elif words.take("SHOW", "SYNOPSES"):
         words.form, statement = "SHOW SYNOPSES", ShowSynopses()
@@ -166,13 +169,10 @@ def _create_synopsis(words: Words) -> CreateSynopsis:
     table = words.table()
     words.require(words.take("USING"))
     kind = words.name().name.lower()
-    columns: list[exp.Identifier] = []
-    if words.take("("):
-        while not columns or words.take(","):
-            columns.append(words.name())
-        words.require(words.take(")"))
+    columns = words.names() if words.take("(") else []
+    cells = []
     if words.take("BY"):
-        raise NotSupportedError(f"USING {kind} ... BY is not offered")
+        cells = words.names() if words.take("(") else [words.name()]
     options: dict[str, float] = {}
     if words.take("WITH", "("):
         while not options or words.take(","):
@@ -180,7 +180,7 @@ def _create_synopsis(words: Words) -> CreateSynopsis:
             words.require(words.take("="))
             options[option] = words.number()
         words.require(words.take(")"))
-    return CreateSynopsis(name, table, kind, columns, options)
+    return CreateSynopsis(name, table, kind, columns, cells, options)
 
 
 def _without_target(sql: str, tokens: list[Token]) -> tuple[str, list[Token], dict[str, Any]]:

@@ -56,6 +56,14 @@ class Words:
         self.require(quoted or word_of(token).replace("$", "_").isidentifier())
         return exp.Identifier(this=self._next().text, quoted=quoted)
 
+    def names(self) -> list[exp.Identifier]:
+        """A list up to its closing parenthesis."""
+        found = [self.name()]
+        while self.take(","):
+            found.append(self.name())
+        self.require(self.take(")"))
+        return found
+
     def table(self) -> exp.Table:
         parts = [self.name()]
         while len(parts) < 3 and self.take("."):

@@ -25,6 +25,8 @@ class Tracker:
     def check(self, synopsis: Synopsis) -> Freshness:
         if not self._stored.issuperset(synopsis.tables):
             return Freshness("its table in the aqua schema is gone")
+        if synopsis.hash_family != self._warehouse.hash_family():
+            return Freshness("the warehouse's hash function has changed")
         return self._compare(synopsis.versions)
 
     def facts(self, table: TableName) -> Facts | None:

@@ -7,8 +7,9 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from numpy.typing import NDArray
 from sqlglot import Dialect, ErrorLevel, exp
 from sqlglot.tokenizer_core import Token
 
@@ -62,16 +63,34 @@ class Field(NamedTuple):
     type: str
     family: Family
     is_unsteady: bool = False  # computed as it is read, in a way that a setting can change
+    collation: tuple[str, ...] = ()  # its own, if it has one
 
     @property
     def is_float(self) -> bool:
         return self.family is Family.FRACTION and "(" not in self.type
 
     @property
+    def is_wide(self) -> bool:
+        """Of more than 64 bits, which an engine may fold together before it hashes them."""
+        digits = self.type.removeprefix("DECIMAL(").partition(",")[0]
+        return self.type in ("HUGEINT", "UHUGEINT", "UUID") or (
+            digits.isdigit() and int(digits) > 18
+        )
+
+    @property
+    def is_hashable(self) -> bool:
+        """Whether its values hash alike just when they are equal, whatever the settings."""
+        is_plain = self.family is not Family.OTHER or self.type == "BLOB" or bool(self.collation)
+        return is_plain and not self.is_unsteady
+
+    @property
     def hashed_as(self) -> str:
         """The type in which it is hashed, so that integers of different widths agree."""
-        fits = self.family is Family.INTEGER and not self.type.endswith(("HUGEINT", "UBIGINT"))
-        return "BIGINT" if fits else self.type
+        fits = self.family is Family.INTEGER and self.type != "UBIGINT"
+        return "VARCHAR" if self.is_wide else "BIGINT" if fits else self.type
+
+    def hashed(self, value: exp.Expr) -> exp.Expr:
+        return value if self.hashed_as == self.type else exp.cast(value, self.hashed_as)
 
 
 class Link(NamedTuple):
@@ -151,6 +170,10 @@ class Warehouse(ABC):
         """As `fetch`, with each list of numbers as a NumPy array, which is far faster."""
 
     @abstractmethod
+    def arrays(self, query: exp.Query) -> list[NDArray[Any]]:
+        """Each column of a query whose values are numbers, and never NULL."""
+
+    @abstractmethod
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
         """The columns a query would return, or its error, without running it."""
 
@@ -170,11 +193,26 @@ class Warehouse(ABC):
     def define_identities(self, names: Sequence[str]) -> None:
         """Make these functions return their argument on this connection, unless they exist."""
 
+    @abstractmethod
+    def define_function(self, name: str, parameters: Sequence[str], body: exp.Expr) -> bool:
+        """Define it on this connection until `forget_functions`. False if the user has one."""
+
+    @abstractmethod
+    def forget_functions(self) -> None: ...
+
     def sql(self, tree: exp.Expr) -> str:
         return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
 
     def data_type(self, name: str) -> exp.DataType:
         return exp.DataType.build(name, dialect=self.dialect, udt=True)
+
+    def as_value_of(self, field: Field, value: exp.Expr) -> exp.Expr:
+        """In the column's type and collation, or NULL if it cannot be."""
+        cast = exp.TryCast(this=value.copy(), to=self.data_type(field.type))
+        if not field.collation:
+            return cast
+        parts: list[exp.Expr] = [*map(trees.name, field.collation)]
+        return exp.Collate(this=cast, expression=exp.Dot.build(parts) if parts[1:] else parts[0])
 
     def query(self, tree: exp.Expr) -> list[Row]:
         return self.fetch(self.sql(tree))
@@ -249,6 +287,14 @@ class Warehouse(ABC):
     @abstractmethod
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
         """A well-mixed hash of 64 bits."""
+
+    @abstractmethod
+    def hash_family(self) -> str:
+        """Differs if `hash` does, as it may after an upgrade."""
+
+    @abstractmethod
+    def bit(self, position: exp.Expr) -> exp.Expr:
+        """A word of 64 bits with just this one set."""
 
     @abstractmethod
     def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:

@@ -254,3 +254,5 @@ SELECT region_id, count(*), avg(n) FROM (
     SELECT * FROM (SELECT region_id, area AS n FROM located JOIN stores USING (store_id) UNION ALL SELECT region_id, area FROM stores)
     UNION ALL SELECT region_id, 55 FROM regions
 ) GROUP BY ROLLUP (region_id)
+
+SELECT count(DISTINCT customer_id), count(DISTINCT sale_id) FROM sales WHERE paid

@@ -7,8 +7,8 @@ SELECT channel FROM sales GROUP BY 1
 -- MAX
 SELECT max(amount), sum(amount) FROM sales
 
--- COUNT with DISTINCT
-SELECT count(DISTINCT customer_id) FROM sales
+-- needs a distinct sample
+SELECT count(DISTINCT balance) FROM sales
 
 -- SUM with DISTINCT
 SELECT sum(DISTINCT quantity) FROM sales
@@ -82,7 +82,7 @@ SELECT count(*) FROM sales UNION SELECT count(*) FROM stores
 -- too small
 SELECT channel, rank() OVER (ORDER BY count(*)) FROM sales GROUP BY 1
 
--- all rows of each
+-- MAX
 SELECT max(n) FROM (SELECT count(*) AS n FROM sales GROUP BY channel)
 
 -- not a number

@@ -1,13 +1,18 @@
 """Nested samples of a table's rows, each row stored with the rows it joins to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from sqlglot import exp
 
 from aqua.answer import Column
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Synopsis
 from aqua.catalog.survey import Survey
 from aqua.kinds.base import Design, Kind, Plan
+from aqua.kinds.identifiers import Identifier
 from aqua.kinds.sample.design import SampleDesign
 from aqua.kinds.sample.layout import Layout
 from aqua.kinds.sample.partners import samples_of
@@ -18,10 +23,31 @@ from aqua.rewriter.decline import Decline, each_possible, unsupported
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.outer_joins import simplify_left_joins
 
+_SHARE, _VALUES, _FEWEST_VALUES, _MOST_ROWS_PER_VALUE = 0.25, 8_000, 1_500, 100
+
 
 class Sample(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return SampleDesign(definition, survey, links)
+
+    def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
+        """A distinct sample, if it can have enough values with most of their rows."""
+        if column.is_sampled or column.is_unique:
+            return
+        survey, definition = column.survey, column.definition("distinct")
+        rows, (sizes, values) = (
+            survey.rows(column.table),
+            survey.frequencies(column.table, column.name),
+        )
+        each = np.minimum(sizes, _MOST_ROWS_PER_VALUE) @ values / values.sum()
+        if each < _MOST_ROWS_PER_VALUE / 2:
+            design = SampleDesign(definition, survey, column.links)
+            rate = min(_VALUES * each / rows, _SHARE * room / design.size(survey.warehouse))
+            if rate * rows >= _FEWEST_VALUES * each:
+                column.is_sampled = True
+                yield SampleDesign(
+                    replace(definition, options={"rate": rate}), survey, column.links
+                )
 
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
         if known.block.branches:
@@ -31,7 +57,8 @@ class Sample(Kind):
         sources = [source] if source.partners else []
         others = samples_of(known, source.root)
         # By itself, a sample of whole keys is worse than one of single rows.
-        if layout.unit_rows == 1 or known.block.per or all(o.unit_rows > 1 for _, o in others):
+        needs_keys = known.block.per or source.counts_values
+        if layout.unit_rows == 1 or needs_keys or all(o.unit_rows > 1 for _, o in others):
             alone = (
                 Source(synopsis, layout, known, source.root, paired=False) if sources else source
             )
@@ -52,8 +79,8 @@ def _source(synopsis: Synopsis, layout: Layout, known: Knowledge, *, paired: boo
 
 def _pool_of_branches(synopsis: Synopsis, known: Knowledge) -> Pool:
     """This synopsis wherever it serves, and in other branches the largest that does."""
-    if known.block.per:
-        raise unsupported("an aggregate of per-key aggregates over a UNION ALL")
+    if known.block.per or any(node.find(exp.Distinct) for node in known.block.aggregates):
+        raise unsupported("a distinct count or per-key aggregate over a UNION ALL")
     parts: list[Source | Knowledge] = []
     for branch in known.branches:
         simplify_left_joins(branch)

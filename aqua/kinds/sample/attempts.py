@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from sqlglot import exp
 
-from aqua import trees
 from aqua.answer import Answer, Column
 from aqua.kinds.base import Result
 from aqua.kinds.sample.coverage import Coverage
 from aqua.kinds.sample.moments import Moments, Reading
 from aqua.kinds.sample.pool import Pool
 from aqua.kinds.sample.rows import Rows
+from aqua.kinds.sample.values import ValueCounts, ValueRows
+from aqua.rewriter.aggregates import Aggregates
 from aqua.rewriter.block import as_ref, has_aggregate
 from aqua.rewriter.cells import Cells, Measured
 from aqua.rewriter.decline import unsupported
@@ -72,7 +73,9 @@ class Attempts:
         self._bands = np.array(pool.bands, float)[:, np.newaxis]
         is_one_row = len(block.per) == 1 and as_ref(block.per[0])
         self._unit_rows = 1 if is_one_row else source.unit_rows * pool.overlap
-        formulas = Formulas(pool.known)
+        self._guarded_rows = 1 if source.counts_values else self._unit_rows  # that a unit adds
+        counts = ValueCounts(pool.known, has_doubt=source.has_doubt)
+        formulas = Formulas(counts if source.counts_values else Aggregates(pool.known))
         self.cells = Cells(known, formulas, columns)
         by_strata = source.is_boosted and source.unit is None and not block.branches
         self.coverage = Coverage(known, layout if by_strata else replace(layout, strata=None), root)
@@ -85,11 +88,12 @@ class Attempts:
         order: Sequence[exp.Expr] = [] if self.selector.sorts or plain else block.order
         if self.coverage.obstacle:
             self._most_groups = _LARGEST_GROUPS + block.offset + min(block.limit or 0, 10**5)
-            order = [trees.count().desc()]
         self._may_be_whole = by_strata and (bool(layout.strata) or pool.bands[0] > 0)
         self.moments = Moments(
             known,
-            Rows(known, pool, formulas.aggregates),
+            ValueRows(known, pool, counts)
+            if source.counts_values
+            else Rows(known, pool, formulas.aggregates),
             formulas,
             self.coverage.tags,
             order=order,
@@ -122,7 +126,11 @@ class Attempts:
         # The proof is dear, so it waits until there is some hope.
         if _error(measured) <= settings.error or self._passes(evidence, self.first):
             evidence.missing = self.coverage.missing(
-                floors, reading.tags, weight, warehouse, constants
+                floors,
+                reading.tags,
+                math.inf if self._pool.main.has_doubt else weight,
+                warehouse,
+                constants,
             )
             if evidence.missing is not None:
                 measured = self._measure(evidence, level)
@@ -177,7 +185,7 @@ class Attempts:
             scale = np.where(excess[0] > 0, excess[0] / read, 0.0)
         noise = replace(
             frame.noise,
-            excess_weights=excess * self._unit_rows,
+            excess_weights=excess * self._guarded_rows,
             confidence=settings.confidence,
             scale=scale * self._pool.overlap,
         )
@@ -195,7 +203,7 @@ class Attempts:
 
     def _may_omit(self, settings: Settings) -> bool:
         return settings.groups == "likely" and not (
-            self._block.has_windows or self._block.must_be_sure
+            self._block.has_windows or self._block.must_be_sure or self._pool.main.layout.capped
         )
 
     def _without_small(self, evidence: _Evidence, measured: Measured) -> Measured:
@@ -234,8 +242,12 @@ class Attempts:
         seen = evidence.cut_off * self.levels.rate(level) / self.levels.rate(evidence.level)
         if seen:
             excess = self.levels.excess_weights(level, self._bands) + 1
-        room = self._most_units(seen, excess, level, confidence) / multipliers(confidence)[1]
-        noise = replace(frame.noise, excess_weights=room * self._unit_rows, confidence=confidence)
+        doubtful = self._pool.main.has_doubt * sum(self._pool.main.layout.capped[max(level, 0) :])
+        room = self._most_units(seen + doubtful, excess + bool(doubtful), level, confidence)
+        room = room / multipliers(confidence)[1]
+        noise = replace(
+            frame.noise, excess_weights=room * self._guarded_rows, confidence=confidence
+        )
         return replace(frame, noise=noise)
 
     def _most_units(

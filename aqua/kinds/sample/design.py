@@ -1,9 +1,10 @@
 """Choosing a sample's joins and columns, and building it."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 from sqlglot import exp
 
 from aqua import trees
@@ -11,18 +12,22 @@ from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition, Facts, Synopsis
 from aqua.catalog.profile import most_rows
 from aqua.catalog.store import storage_name
-from aqua.catalog.survey import Glimpse, Impression, Survey
+from aqua.catalog.survey import Impression, Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
-from aqua.kinds.sample import bands
+from aqua.kinds.checks import check_options, counted_field, field_named, grouping_field, unusable
+from aqua.kinds.sample import bands, whole_keys
 from aqua.kinds.sample.census import MOST_COLUMNS, Census, likely_groupings
 from aqua.kinds.sample.drawing import draw
-from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Role, Stratification
+from aqua.kinds.sample.layout import BOOST, CAPPED, LEVEL, Layout, Role, Stratification
 from aqua.kinds.sample.placing import storage_order
 from aqua.warehouse.base import Family, TableName, Warehouse
+from synopses.distinct import cap_for, rate_for
 from synopses.levels import Levels
 
 _TIMES = (Family.DATE, Family.TIMESTAMP)
+_BY_KEY = ("join_key", "distinct")
+_DEFAULT_RATE = 0.01
 _MOST_ROLES = 24
 _LONGEST_PATH = 4
 _FEW_VALUES, _HANDFUL = 5_000, 64
@@ -32,13 +37,15 @@ _SHORT_TEXT, _LONG_TEXT = 16, 48
 
 class SampleDesign(Design):
     def __init__(self, definition: Definition, survey: Survey, links: LinkFinder) -> None:
-        self.definition = definition
-        self._glimpse = survey.glimpse(definition.table)
-        self._by_key = definition.kind == "join_key"
         if not definition.automatic:
-            _check(definition, self._glimpse)
+            definition = replace(definition, options={"rate": _DEFAULT_RATE} | definition.options)
+            _check(definition, survey.warehouse)
+        self.definition, self._survey = definition, survey
+        self._glimpse = survey.glimpse(definition.table)
+        self._by_key = definition.kind in _BY_KEY
         self._roles = _roles(definition.table, links)
-        self._main = links.main(definition.table) if definition.automatic else None
+        has_partner = definition.automatic and definition.kind != "distinct"
+        self._main = links.main(definition.table) if has_partner else None
         if self._by_key and definition.automatic:
             self._roles = [
                 role for role in self._roles if role.parent <= 0 and role.link in (None, self._main)
@@ -63,11 +70,13 @@ class SampleDesign(Design):
             self._choose_columns(role, survey)
         self.tables = list(dict.fromkeys(role.table for role in self._roles))
 
-    def bytes_per_row(self, warehouse: Warehouse) -> float:
+    def size(self, warehouse: Warehouse) -> float:
+        """For the whole table, if no rate has been chosen."""
         rows = draw(warehouse, self._glimpse.source, Layout(1.0, self._roles), seed=0)
         joined = warehouse.scratch(_joined(warehouse, rows, self._roles))
         stored = self._sorted(warehouse, joined, _stored_names(self._roles))
-        return warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
+        kept = self._survey.rows(self.definition.table) * self.definition.options.get("rate", 1)
+        return kept * warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
 
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
         definition, own = self.definition, facts[self.definition.table]
@@ -77,25 +86,25 @@ class SampleDesign(Design):
         key = tuple(definition.columns) if self._by_key else key
         if key and len(key) == 1 and key[0] in roles[0].columns:
             layout.unit = key[0]
-        if self._by_key:
-            layout.unit_rows = max(
-                most_rows(warehouse, definition.table, definition.columns, nulls=True), 1
-            )
+        room = definition.options["rate"] * own.version.rows
+        cap = self._fit_keys(warehouse, layout, room) if self._by_key else None
+        flags = [CAPPED] if cap else []
         fields = [self._glimpse.columns[name].field for name in key] if key else None
         # Only samples by one column are ever paired. Others are better drawn independently.
         seed = definition.seed ^ (0 if layout.unit else zlib.crc32(definition.name.encode()))
         rows = draw(warehouse, warehouse.table(definition.table), layout, seed, fields)
         # Stored first, so that the engine knows that the sample is the small side of each join.
-        drawn = warehouse.scratch(rows)
-        kept = self._within_cap(warehouse, drawn, layout, own) if self._by_key else drawn
-        joined = warehouse.scratch(_joined(warehouse, kept, roles))
+        drawn = warehouse.scratch(whole_keys.capped(warehouse, rows, layout, cap) if cap else rows)
+        kept = whole_keys.within(warehouse, drawn, layout, room, flags) if self._by_key else drawn
+        joined = warehouse.scratch(_joined(warehouse, kept, roles, flags))
+        layout.capped = whole_keys.capped_values(warehouse, joined, layout) if cap else []
         for role in roles[1:]:
             flag = trees.column(_flag(role))
             if warehouse.count(trees.select([flag], joined, where=[flag.not_()])):
                 role.flag = flag.name
 
         storage = storage_name("sample")
-        names = _stored_names(roles) + [BOOST] * layout.is_boosted
+        names = _stored_names(roles) + [BOOST] * layout.is_boosted + flags
         warehouse.create(storage, self._sorted(warehouse, joined, names))
         for scratch in (drawn, joined):
             warehouse.drop(scratch)
@@ -110,21 +119,17 @@ class SampleDesign(Design):
         auxiliary = [layout.strata.storage] if layout.strata else []
         return Synopsis(definition, versions, storage, size, layout.to_json(), auxiliary)
 
-    def _within_cap(
-        self, warehouse: Warehouse, drawn: exp.Table, layout: Layout, facts: Facts
-    ) -> exp.Select:
-        """Keys differ in size, so drop levels if more rows were drawn than the rate allows."""
-        level, cap = trees.column(LEVEL), self.definition.options["rate"] * facts.version.rows
-        counts: dict[int, int] = dict(
-            warehouse.query(trees.select([level, trees.count()], drawn, group_by=[level]))
-        )
-        dropped = 0
-        while sum(rows for at, rows in counts.items() if at >= dropped) > cap:
-            dropped += 1
-        layout.rate = Levels(layout.rate, layout.population).rate(dropped)
-        lowered = trees.named(exp.cast(level - dropped, "TINYINT"), LEVEL)
-        outputs = [*map(trees.column, [*layout.roles[0].columns.values(), BOOST]), lowered]
-        return trees.select(outputs, drawn, where=[level >= dropped])
+    def _fit_keys(self, warehouse: Warehouse, layout: Layout, room: float) -> int | None:
+        """Fit the layout to the sizes of the keys. Returns a cap on each one's rows, if any."""
+        table, [column] = self.definition.table, self.definition.columns
+        layout.unit_rows = max(most_rows(warehouse, table, [column], nulls=True), 1)
+        if self.definition.kind != "distinct":
+            return None
+        sizes, values = self._survey.frequencies(table, column)
+        cap = cap_for(sizes, values, room)
+        sizes = np.minimum(sizes, cap)
+        layout.rate, layout.population = rate_for(sizes, values, room), [int(sizes @ values)]
+        return cap if cap < layout.unit_rows else None
 
     def _allot(self, warehouse: Warehouse, facts: Facts, roles: list[Role]) -> Layout:
         """Decide each row's inclusion probability."""
@@ -181,29 +186,24 @@ class SampleDesign(Design):
         return trees.select(map(trees.column, [*names, LEVEL]), joined).order_by(*order)
 
 
-def _check(definition: Definition, glimpse: Glimpse) -> None:
+def _check(definition: Definition, warehouse: Warehouse) -> None:
     kind, columns = definition.kind, definition.columns
-    for option, value in definition.options.items():
-        if option != "rate":
-            raise ProgrammingError(f"a sample takes the option rate, not {option}")
-        if not 0 < value <= 1:
-            raise ProgrammingError(f"rate must be above 0 and at most 1, not {value:g}")
+    check_options(definition, ["rate"])
+    if not 0 < (rate := definition.options["rate"]) <= 1:
+        raise ProgrammingError(f"rate must be above 0 and at most 1, not {rate:g}")
     if kind == "uniform" and columns:
         raise ProgrammingError("uniform takes no columns")
     if kind == "congressional" and not 0 < len(columns) <= MOST_COLUMNS:
         raise ProgrammingError(f"congressional takes from 1 to {MOST_COLUMNS} grouping columns")
-    if kind == "join_key" and len(columns) != 1:
-        raise ProgrammingError("join_key takes one column")
+    if kind in _BY_KEY:
+        counted_field(definition, warehouse)
     for name in columns:
-        if name not in glimpse.columns:
-            raise ProgrammingError(f"{definition.table.name} has no column {name}")
-        field = glimpse.columns[name].field
-        groupable = field.family is not Family.OTHER and not field.is_float
-        if not (field.family.numeric if kind == "outlier" else groupable):
-            spoken = (
-                "collated text" if field.type == "VARCHAR" and kind != "outlier" else field.type
-            )
-            raise ProgrammingError(f"{kind} cannot use {name}, which is {spoken}")
+        if kind in ("congressional", "join_key"):
+            grouping_field(definition, name, warehouse)
+        elif (
+            kind == "outlier" and not (f := field_named(definition, name, warehouse)).family.numeric
+        ):
+            raise unusable(definition, f)
 
 
 def _roles(table: TableName, links: LinkFinder) -> list[Role]:
@@ -258,9 +258,13 @@ def _stored_names(roles: list[Role]) -> list[str]:
     return [*names, *(role.flag for role in roles if role.flag)]
 
 
-def _joined(warehouse: Warehouse, rows: exp.Table | exp.Select, roles: list[Role]) -> exp.Select:
+def _joined(
+    warehouse: Warehouse, rows: exp.Table | exp.Select, roles: list[Role], flags: Sequence[str] = ()
+) -> exp.Select:
     """Left joins, since real foreign keys are often NULL or unmatched."""
-    outputs: dict[str, exp.Expr] = {name: trees.column(name, "t0") for name in (LEVEL, BOOST)}
+    outputs: dict[str, exp.Expr] = {
+        name: trees.column(name, "t0") for name in (LEVEL, BOOST, *flags)
+    }
     outputs |= {stored: trees.column(stored, "t0") for stored in roles[0].columns.values()}
     sources = [trees.source(rows, "t0")]
     by_number = {role.number: role for role in roles}

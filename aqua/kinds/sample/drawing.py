@@ -35,7 +35,9 @@ def draw(
     outputs = [trees.named(trees.column(name, _TABLE), stored) for name, stored in columns.items()]
     outputs.append(trees.named(exp.cast(boost, "TINYINT"), BOOST))
     identity = warehouse.hash(
-        [*map(_hashed, key)] if key else [trees.column(n, _TABLE) for n in columns]
+        [one.hashed(trees.column(one.name, _TABLE)) for one in key]
+        if key
+        else [trees.column(n, _TABLE) for n in columns]
     )
 
     def numbered(copy: exp.Expr, *conditions: exp.Expr) -> exp.Select:
@@ -62,11 +64,6 @@ def draw(
     kept: list[exp.Expr] = [*map(trees.column, [*columns.values(), BOOST])]
     kept.append(trees.named(exp.cast(level, "TINYINT"), LEVEL))
     return trees.select(kept, trees.source(rows, "numbered"), where=[u < rate])
-
-
-def _hashed(field: Field) -> exp.Expr:
-    value = trees.column(field.name, _TABLE)
-    return value if field.hashed_as == field.type else exp.cast(value, field.hashed_as)
 
 
 def doubled(times: exp.Expr) -> exp.Expr:

@@ -10,6 +10,7 @@ from aqua.warehouse.base import Link, TableName
 
 LEVEL = "level"  # the smallest level that the row is in
 BOOST = "aqua boost"  # how often its probability was doubled; it stands among users' own names
+CAPPED = "aqua capped"  # its value has rows that a distinct sample left out
 
 
 @dataclass
@@ -41,6 +42,8 @@ class Layout:
     thresholds: dict[str, float] = field(default_factory=dict)  # where each column's tail begins
     # Each band that has rows, with the ranges of the sampled table's columns in it.
     bands: list[tuple[int, dict[str, Range]]] = field(default_factory=lambda: [(0, {})])
+    # By their smallest level, how many values lost rows to a cap. Empty if none did.
+    capped: list[int] = field(default_factory=list)
 
     @property
     def is_boosted(self) -> bool:

@@ -19,12 +19,11 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Row
-from aqua.kinds.sample.rows import SPREAD, WEIGHT, Rows, ordered, term
-from aqua.rewriter.aggregates import ROWS, position
+from aqua.kinds.sample.rows import WEIGHT, Rows, ordered
+from aqua.rewriter.aggregates import position
 from aqua.rewriter.block import has_aggregate
-from aqua.rewriter.decline import unsupported
 from aqua.rewriter.formulas import Formulas, reads_bounds
-from aqua.rewriter.frames import Frame
+from aqua.rewriter.frames import Frame, as_numbers
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.sorting import PlainKey, sorted_rows
 from aqua.rewriter.templates import Constants, Rendered, Text
@@ -64,28 +63,30 @@ class Moments:
         limit: int | None,
         may_be_whole: bool,
     ) -> None:
-        """`tags` are expressions on the keys that are wanted, shown or not."""
+        """`tags` are expressions on the keys that are wanted, shown or not.
+
+        With a `limit`, only so many of the largest groups are read.
+        """
         self._known, self._rows, self._formulas = known, rows, formulas
         self._tags, self._order, self._limit = tags, order, limit
         self._plain_order = plain_order
         self._totals = sorted(set().union(*formulas.related))
-        self._sums: list[exp.Expr] = [exp.Sum(this=self._times(WEIGHT, i)) for i in self._totals]
-        self._pairs: dict[tuple[int, int], int] = {}
-        for totals in formulas.related:
-            for i, j in combinations_with_replacement(sorted(totals), 2):
-                is_own_square = formulas.aggregates.terms[i].is_indicator and not rows.by_unit
-                first = ROWS if i == j and is_own_square else i
-                product = exp.Sum(this=self._times(self._times(SPREAD, first), j))
-                self._pairs[i, j] = position(self._sums, product)
-        self._lists: list[exp.Expr] = [
-            exp.Filter(
-                this=trees.call("array_agg", one),
-                expression=exp.Where(this=trees.is_null(value).not_()),
-            )
+        self._sums = [*map(rows.total, self._totals)]
+        self._pairs = {
+            pair: position(self._sums, rows.product(*pair))
+            for totals in formulas.related
+            for pair in combinations_with_replacement(sorted(totals), 2)
+        }
+        self._lists = [
+            trees.listed(one, value)
             for value in map(ordered, range(len(formulas.aggregates.ordered)))
             for one in (value, WEIGHT)
         ]
         self._queries = {whole: self._query(whole=whole) for whole in {False, may_be_whole}}
+
+    @property
+    def text(self) -> Text:
+        return self._queries[False].text
 
     @property
     def width(self) -> int:
@@ -104,10 +105,7 @@ class Moments:
         fetch = warehouse.fetch_arrays if self._lists else warehouse.fetch
         rows = fetch(*(query := text.render(constants, slots)))
         rows = sorted_rows(rows, self._plain_order, outputs)
-        try:
-            numbers = np.array([row[:width] for row in rows], float).reshape(-1, width).T
-        except (TypeError, ValueError):
-            raise unsupported("arithmetic on aggregates and what is not a number") from None
+        numbers = as_numbers(rows, width)
         distributions = [
             [_distribution(row[at], row[at + 1]) for row in rows]
             for at in range(-len(self._lists), 0, 2)
@@ -153,7 +151,7 @@ class Moments:
         def outer(tree: exp.Expr) -> exp.Expr:
             return self._rows.over_groups(tree, passed)
 
-        selected = [trees.count(), *self._sums, *map(outer, formulas.exact_values)]
+        selected = [self._rows.units(), *self._sums, *map(outer, formulas.exact_values)]
         selected += map(outer, formulas.whole_values if whole else ())
         numbers = len(selected)
         outputs = [
@@ -170,13 +168,11 @@ class Moments:
         query = self._rows.grouped(selected, passed)
         if self._order:
             query.set("order", exp.Order(expressions=[outer(item) for item in self._order]))
-        query = query if self._limit is None else query.limit(self._limit)
+        if self._limit is not None:
+            query = query.order_by(self._rows.units().desc()).limit(self._limit)
         return _Query(
             Text(self._known.warehouse.sql(self._rows.finished(query))), outputs, tags, numbers
         )
-
-    def _times(self, factor: exp.Expr, index: int) -> exp.Expr:
-        return factor.copy() if index == ROWS and not self._rows.by_unit else factor * term(index)
 
 
 def _distribution(values: Array | None, weights: Array | None) -> Distribution:

@@ -21,7 +21,7 @@ from aqua.rewriter.templates import slot
 from aqua.warehouse.base import Link
 from synopses.levels import LEVELS_PER_HALVING, Levels
 
-KINDS = ("uniform", "congressional", "outlier", "join_key")
+KINDS = ("uniform", "congressional", "outlier", "join_key", "distinct")
 
 
 class Partner(NamedTuple):
@@ -57,10 +57,12 @@ class Partner(NamedTuple):
 
 
 def samples_of(known: Knowledge, alias: str) -> Iterator[tuple[Synopsis, Layout]]:
+    """Those that have every row of the units that they drew."""
     for synopsis in known.synopses:
         definition = synopsis.definition
         if definition.table == known.tables[alias] and definition.kind in KINDS:
-            yield synopsis, Layout.from_json(synopsis.layout)
+            layout = Layout.from_json(synopsis.layout)
+            yield from [(synopsis, layout)] * (not layout.capped)
 
 
 def find_partners(known: Knowledge, seed: int, keys: set[Ref], joined: set[Ref]) -> list[Partner]:

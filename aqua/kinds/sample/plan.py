@@ -40,14 +40,9 @@ class SamplePlan(Plan):
         self._start, self._last = (
             max(self._levels.holding(rows), self._first) for rows in (_FIRST_ROWS, _FEWEST_ROWS)
         )
-        self._identity = (
-            *(one.synopsis.storage for one in pool.sampled),
-            source.root,
-            *source.partners,
-            *known.tables,
-            len(known.block.per),
-        )
+        self._identity = attempts.moments.text.sql, *known.tables
         self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
+        self._is_capped = bool(source.layout.capped)
         self._rows = pool.rows * source.unit_rows
 
         scanned = [alias for one in pool.sampled for alias in one.scanned]
@@ -73,7 +68,7 @@ class SamplePlan(Plan):
         if not (isinstance(other, SamplePlan) and other._is_even):
             return False
         ours, theirs = (plan._levels.rate(plan._first) for plan in (self, other))
-        return ours >= theirs and self._unit_rows <= other._unit_rows
+        return not self._is_capped and ours >= theirs and self._unit_rows <= other._unit_rows
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
         attempts = self._attempts

@@ -28,7 +28,8 @@ class Pool:
         populations = zip_longest(*(one.layout.population for one in sampled), fillvalue=0)
         self.levels = Levels(min(one.layout.rate for one in sampled), [*map(sum, populations)])
         partners = (partner.layout.rate for one in sampled for partner in one.partners.values())
-        self.first = max(self.levels.within_rate(min([_HIGHEST_RATE, *partners])), 0)
+        highest = 1.0 if self.main.counts_values else _HIGHEST_RATE
+        self.first = max(self.levels.within_rate(min([highest, *partners])), 0)
 
         self.bands = sorted({band for one in sampled for band in one.bands})
         ranges = {one.root: [one.bands.get(band, {}) for band in self.bands] for one in sampled}

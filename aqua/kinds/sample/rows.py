@@ -12,12 +12,12 @@ from aqua.kinds.sample.pool import Pool
 from aqua.kinds.sample.source import Source
 from aqua.rewriter import writing
 from aqua.rewriter.aggregates import ROWS, Aggregates
-from aqua.rewriter.block import PER, SUBQUERY, function_name, is_aggregate, refs
+from aqua.rewriter.block import SUBQUERY, function_name, refs
 from aqua.rewriter.branches import picked
 from aqua.rewriter.decline import unsupported
 from aqua.rewriter.knowledge import Knowledge
 
-WEIGHT, SPREAD, _UNIT = trees.column("w"), trees.column("v"), trees.column("unit")
+WEIGHT, SPREAD, UNIT = trees.column("w"), trees.column("v"), trees.column("unit")
 
 
 def term(index: int) -> exp.Column:
@@ -26,10 +26,6 @@ def term(index: int) -> exp.Column:
 
 def ordered(index: int) -> exp.Column:
     return trees.column(f"x{index}")
-
-
-def _key(index: int) -> exp.Column:
-    return trees.column(f"k{index}")
 
 
 class Rows:
@@ -50,43 +46,48 @@ class Rows:
             passed[name := f"{node.table}_{node.name}"] = node
             return trees.column(name)
 
-        def substitute(node: exp.Expr) -> exp.Expr | None:
-            if node in self._block.keys:
-                return _key(self._block.keys.index(node))
-            if function_name(node) == SUBQUERY and refs(node):
-                raise unsupported("a subquery on the keys")
-            if is_aggregate(node):
-                if any(function_name(one) == SUBQUERY and refs(one) for one in node.walk()):
-                    raise unsupported("a subquery within an aggregate")
-                return trees.rewritten(node, column)
-            if isinstance(node, exp.Column) or function_name(node) == PER:
-                raise unsupported("a column that is spelt unlike its key")
-            return None
+        def aggregate(node: exp.Expr) -> exp.Expr:
+            if any(function_name(one) == SUBQUERY and refs(one) for one in node.walk()):
+                raise unsupported("a subquery within an aggregate")
+            return trees.rewritten(node, column)
 
-        return trees.rewritten(tree, substitute)
+        return writing.on_keys(self._block, tree, aggregate)
+
+    def units(self) -> exp.Expr:
+        """How many sampled units a group has."""
+        return trees.count()
+
+    def total(self, index: int) -> exp.Expr:
+        return exp.Sum(this=self._times(WEIGHT, index))
+
+    def product(self, i: int, j: int) -> exp.Expr:
+        """The covariance of two totals."""
+        is_own_square = i == j and self._aggregates.terms[i].is_indicator and not self.by_unit
+        return exp.Sum(this=self._times(self._times(SPREAD, ROWS if is_own_square else i), j))
+
+    def _times(self, factor: exp.Expr, index: int) -> exp.Expr:
+        return factor.copy() if index == ROWS and not self.by_unit else factor * term(index)
 
     def grouped(self, outputs: list[exp.Expr], passed: Mapping[str, exp.Expr]) -> exp.Select:
         block = self._block
-        keys = [*map(_key, range(len(block.keys)))]
+        keys = [*map(writing.key, range(len(block.keys)))]
         rows = self._rows(passed)
         if self.by_unit:
             terms = [term(index) for index in range(1, len(self._aggregates.terms))]
             summed = [trees.named(exp.Sum(this=one), one.name) for one in terms]
             summed.append(trees.named(trees.count(), term(ROWS).name))
             by = [*keys, WEIGHT]
-            rows = trees.select([*by, *summed], trees.source(rows, "units"), group_by=[_UNIT, *by])
+            rows = trees.select([*by, *summed], trees.source(rows, "units"), group_by=[UNIT, *by])
         spread = trees.named(WEIGHT * (WEIGHT - trees.real(1)), SPREAD.name)
         weighted = trees.select([exp.Star(), spread], trees.source(rows, "weighted"))
-        sets = [exp.Tuple(expressions=[_key(i) for i in one]) for one in block.sets]
-        group_by: list[exp.Expr] = [exp.GroupingSets(expressions=sets)] if sets else [*keys]
-        return trees.select(outputs, trees.source(weighted, "sampled"), group_by=group_by)
+        return writing.by_keys(block, outputs, weighted)
 
     def finished(self, query: exp.Select) -> exp.Select:
         """With the subqueries that stand outside its rows written out."""
         return writing.with_subqueries(query, self._block, self._known.table)
 
     def _rows(self, passed: Mapping[str, exp.Expr]) -> exp.Query:
-        values = {_key(i).name: key for i, key in enumerate(self._block.keys)} | dict(passed)
+        values = {writing.key(i).name: key for i, key in enumerate(self._block.keys)} | dict(passed)
         for index, one in enumerate(self._aggregates.terms[1:], 1):
             values[term(index).name] = trees.double(one.value)
         for index, value in enumerate(self._aggregates.ordered):
@@ -107,7 +108,7 @@ class Rows:
 
         outputs = [*map(on_sample, values), trees.named(source.weight, WEIGHT.name)]
         if source.unit and self.by_unit:
-            outputs.append(trees.named(source.unit, _UNIT.name))
+            outputs.append(trees.named(source.unit, UNIT.name))
         per = [*map(on_sample, block.per), *[source.weight] * bool(block.per and source.is_boosted)]
         rows = trees.select(outputs, *source.tables, where=source.conditions, group_by=per)
         if block.per_conditions:

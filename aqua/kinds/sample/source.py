@@ -7,10 +7,11 @@ A table that is stored with the sampled rows disappears, and any other is joined
 one sampled unit can give several rows, the variance must be summed by unit.
 """
 
+from functools import cache
+
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.links import comparable
 from aqua.catalog.model import Synopsis
 from aqua.kinds.sample.drawing import doubled
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Role
@@ -18,6 +19,7 @@ from aqua.kinds.sample.partners import Partner, find_partners, samples_of
 from aqua.rewriter import writing
 from aqua.rewriter.block import Ref, as_ref, equated, refs
 from aqua.rewriter.decline import Decline
+from aqua.rewriter.distinct import counted_columns
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import slot
 from synopses.levels import LEVELS_PER_HALVING, Levels
@@ -33,7 +35,7 @@ class Source:
         self.synopsis, self.layout, self.known, self.root = synopsis, layout, known, root
         self.key, self.rows = (root, str(layout.unit)), known.rows(root)
         block, name = known.block, synopsis.definition.name
-        self._equal = _equal_columns(known)
+        self._equal = cache(known.equal_to)
         self._stored = self._match(layout)
         if lacking := self._lacking(root):
             raise Decline(f"{known.spoken(lacking)} is not stored in {name}")
@@ -43,9 +45,21 @@ class Source:
             del self._stored[gone[0]]
         self.joined_back = [alias for alias in block.tables if alias not in self._stored]
 
-        keys = self._equal.get((root, layout.unit), {(root, layout.unit)}) if layout.unit else set()
+        keys = self._equal(self.key) if layout.unit else set()
         if block.per and not keys.intersection(map(as_ref, block.per)):
             raise Decline(f"{name} does not hold all rows of each {known.spoken(refs(*block.per))}")
+        counted = counted_columns(known)
+        self.counts_values = any(counted) and not block.per
+        if self.counts_values and not counted <= keys:
+            spoken = known.spoken(filter(None, counted))
+            raise Decline(f"COUNT(DISTINCT) needs a distinct sample or an hll of {spoken}")
+        if layout.capped and not self.counts_values:
+            raise Decline(f"{name} lacks rows of frequent values, so it can only count values")
+        # If nothing else of a row is read, any one stands for all that have its value.
+        self.has_doubt = bool(layout.capped) and any(
+            r[0] == root and r != self.key for r in block.used
+        )
+        self.capped_values = slot(self._slot("capped"))
         self.partners: dict[str, Partner] = {}
         if paired and keys:
             joined = {ref for ref in keys if ref[0] in self.joined_back}
@@ -56,13 +70,13 @@ class Source:
             partners = find_partners(known, synopsis.definition.seed, keys, joined)
             self.partners = {partner.alias: partner for partner in partners}
         # A boosted row's key need not be in a partner.
-        self.is_boosted = layout.is_boosted and not self.partners
+        self.is_boosted = layout.is_boosted and not (self.partners or self.counts_values)
         self.bands = dict(layout.bands) if self.is_boosted else {0: {}}
         self.names = [name, *(one.synopsis.definition.name for one in self.partners.values())]
 
         self.unit_rows = layout.unit_rows * self._fan_out()  # the most that one unit can give
         self.unit: exp.Expr | None = None
-        if layout.unit and (self.unit_rows > 1 or block.per):
+        if layout.unit and (self.unit_rows > 1 or block.per or self.counts_values):
             self.unit = self.rewrite(
                 next((k for k in block.per if as_ref(k) in keys), trees.column(layout.unit, root))
             )
@@ -90,6 +104,7 @@ class Source:
         return {
             self._slot("level"): trees.integer(level),
             self._slot("weight"): trees.real(1 / levels.rate(level)),
+            self._slot("capped"): trees.integer(sum(self.layout.capped[level:])),
         } | {alias: trees.integer(one.level(rate)) for alias, one in self.partners.items()}
 
     def _slot(self, name: str) -> str:
@@ -117,7 +132,7 @@ class Source:
     def stored_form(self, tree: exp.Expr) -> exp.Expr | None:
         """For a column that is stored, or equals one that is."""
         ref = as_ref(tree)
-        equals = sorted(self._equal.get(ref, {ref})) if ref else []
+        equals = sorted(self._equal(ref)) if ref else []
         return next(filter(None, map(self._value, equals)), None)
 
     def _value(self, ref: Ref | None) -> exp.Expr | None:
@@ -173,7 +188,7 @@ class Source:
         if parent in optional and above.link and {*above.link.key} & {*role.link.columns}:
             return False
         if (tests := optional.get(alias)) is None:
-            return all(key in self._equal.get(column, ()) for column, key in pairs)
+            return all(key in self._equal(column) for column, key in pairs)
         return len(tests) == len(pairs) and set(self.known.ties(alias, tests)) == pairs
 
     def _repeats(self, condition: exp.Expr) -> bool:
@@ -213,17 +228,6 @@ class Source:
         ties = self.known.ties(alias, self.known.block.optional.get(alias, []))
         return {own for (other, _), (_, own) in ties if other in others} | {
             name
-            for (owner, name), equals in self._equal.items()
-            if owner == alias and any(other in others for other, _ in equals)
+            for _, (_, name) in self.known.ties(alias, self.known.block.conditions)
+            if any(other in others for other, _ in self._equal((alias, name)))
         }
-
-
-def _equal_columns(known: Knowledge) -> dict[Ref, set[Ref]]:
-    """For each column, all that the conditions make equal to it, directly or not."""
-    classes: dict[Ref, set[Ref]] = {}
-    for condition in known.block.conditions:
-        pair = equated(condition)
-        if pair and comparable(*map(known.field, pair)):
-            merged = set(pair).union(*(classes.get(ref, ()) for ref in pair))
-            classes.update(dict.fromkeys(merged, merged))
-    return classes

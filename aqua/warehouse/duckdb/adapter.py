@@ -8,8 +8,10 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
+from numpy.typing import NDArray
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
@@ -61,6 +63,7 @@ class DuckDB(Warehouse):
         self._uncommitted: list[Effect] = []
         self._scanned: Known = {}
         self._defined: set[str] = set()
+        self._functions: dict[str, bool] = {}  # that Aqua has defined, and whether each is still
         # Differs on every connection that may have macros or variables of its own.
         self._commands = 0
         self._is_clone = False
@@ -156,8 +159,11 @@ class DuckDB(Warehouse):
         return [trees.named(one, f"part{number}") for number, one in columns]
 
     def fetch_arrays(self, sql: str, parameters: Parameters = None) -> list[Row]:
-        columns = self._driver.fetch_columns(sql, parameters)
+        columns = (column.tolist() for column in self._driver.fetch_columns(sql, parameters))
         return [(*values, *lists) for values, *lists in zip(*columns, strict=True)]
+
+    def arrays(self, query: exp.Query) -> list[NDArray[Any]]:
+        return self._driver.fetch_columns(self.sql(query), None)
 
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
         return [Column(*row[:2]) for row in self.fetch(f"DESCRIBE {sql}", parameters)]
@@ -176,6 +182,20 @@ class DuckDB(Warehouse):
             if name not in self._defined and name not in self.function_natures():
                 self.fetch(f"CREATE TEMP MACRO IF NOT EXISTS {self.sql(trees.name(name))}(x) AS x")
             self._defined.add(name)
+
+    def define_function(self, name: str, parameters: Sequence[str], body: exp.Expr) -> bool:
+        if name not in self._functions and name in self.function_natures():
+            return False
+        call = self.sql(trees.call(name, *map(trees.column, parameters)))
+        self.fetch(f"CREATE OR REPLACE TEMP MACRO {call} AS {self.sql(body)}")
+        self._functions[name] = True
+        return True
+
+    def forget_functions(self) -> None:
+        for name in [name for name, exists in self._functions.items() if exists]:
+            with suppress(DatabaseError):  # in a failed transaction, whose end will undo it
+                self.fetch(f"DROP MACRO IF EXISTS temp.main.{self.sql(trees.name(name))}")
+            self._functions[name] = False
 
     @property
     def _schema(self) -> Schema:
@@ -232,6 +252,13 @@ class DuckDB(Warehouse):
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
         # The inner call folds its last argument in by XOR alone, so the result needs mixing.
         return trees.call("hash", trees.call("hash", *values))
+
+    def hash_family(self) -> str:
+        return self._schema.hash_family
+
+    def bit(self, position: exp.Expr) -> exp.Expr:
+        one = exp.cast(trees.integer(1), exp.DType.UBIGINT)
+        return exp.BitwiseLeftShift(this=one, expression=trees.enclosed(position.copy()))
 
     def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:
         top_bits = exp.BitwiseRightShift(this=self.hash(values), expression=trees.integer(11))
@@ -349,11 +376,7 @@ def _telling(field: Field) -> list[exp.Expr]:
     value = trees.column(field.name)
     if field.is_float:
         return [value, trees.call("signbit", value)]
-    digits = field.type.removeprefix("DECIMAL(").partition(",")[0]
-    is_wide = field.type in ("HUGEINT", "UHUGEINT", "UUID") or (
-        digits.isdigit() and int(digits) > 18
-    )
-    if is_wide or (field.family is Family.OTHER and field.type != "BLOB"):
+    if field.is_wide or (field.family is Family.OTHER and field.type != "BLOB"):
         return [trees.call("encode", exp.cast(value, "TEXT"))]
     return [value]
 

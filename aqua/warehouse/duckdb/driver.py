@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
@@ -110,11 +110,11 @@ class Driver:
         with _translated(self._connection):
             return self._connection.execute(sql, parameters).fetchall()
 
-    def fetch_columns(self, sql: str, parameters: Parameters) -> list[Sequence[Any]]:
+    def fetch_columns(self, sql: str, parameters: Parameters) -> list[Any]:
         self._make_way()
         with _translated(self._connection):
             columns = self._connection.execute(sql, parameters).fetchnumpy()
-        return [column.tolist() for column in columns.values()]
+        return list(columns.values())
 
     def fetch_once(self, sql: str) -> list[Row]:
         """Run a query on a connection opened for it, which no other thread can disturb."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from sqlglot import TokenType, exp
@@ -58,6 +58,11 @@ _FUNCTIONS = """
     WHERE function_type IN ('scalar', 'aggregate', 'macro')
       AND (nature IS NOT NULL OR macro_definition IS NOT NULL)
     ORDER BY nature = 'user-defined'
+"""
+
+_HASHES = """
+    SELECT hash(-1, -1::BIGINT, 1.5, 1.5e0, 1.5::FLOAT, DATE '2000-01-01', TIMESTAMP '2000-01-01',
+                'short', repeat('long', 9), 'É' COLLATE nocase.noaccent, 'blob'::BLOB, NULL)
 """
 
 _TABLE_FUNCTIONS = """
@@ -158,7 +163,7 @@ class Schema:
             definition = "" if relation.is_view else relation.definition
             collated = _positions_with(definition, TokenType.COLLATE)
             zoned = "TIME ZONE" in definition or "TIMESTAMPTZ" in definition.upper()
-            unsteady = _positions_with(definition, TokenType.ALIAS) if zoned else set()
+            unsteady = _positions_with(definition, TokenType.ALIAS) if zoned else {}
             folding = "default_collation" in self.unusual_settings
             folding |= relation.is_view and "COLLATE" in relation.definition
             self._fields[table] = [
@@ -167,6 +172,7 @@ class Schema:
                     kind,
                     _family(kind, collated=folding or position in collated),
                     position in unsteady,
+                    collated.get(position, ()) if kind == "VARCHAR" else (),
                 )
                 for position, (name, kind, *_) in enumerate(described)
             ]
@@ -185,6 +191,10 @@ class Schema:
                 entry = Link(own, parent, tuple(map(fold, key))) if parent else own
                 found.setdefault(TableName(schema, name), []).append(entry)
         return found
+
+    @cached_property
+    def hash_family(self) -> str:
+        return f"DuckDB {self._driver.fetch(_HASHES)[0][0]:x}"
 
     @cached_property
     def table_functions(self) -> set[str]:
@@ -223,15 +233,17 @@ def _family(kind: str, *, collated: bool) -> Family:
     return Family.OTHER if family is None or (collated and family is Family.TEXT) else family
 
 
-def _positions_with(definition: str, word: TokenType) -> set[int]:
-    """Which columns of a CREATE TABLE have COLLATE, or the AS of a generated column."""
-    positions, position, depth = set(), 0, 0
-    for token in DIALECT.tokenize(definition):
+def _positions_with(definition: str, word: TokenType) -> dict[int, tuple[str, ...]]:
+    """The columns of a CREATE TABLE that have COLLATE or AS, each with the dotted name after it."""
+    positions, position, depth, tokens = {}, 0, 0, DIALECT.tokenize(definition)
+    for at, token in enumerate(tokens):
         kind = token.token_type
         depth += (kind in _OPENING) - (kind in _CLOSING)
         position += kind is TokenType.COMMA and depth == 1
         if kind is word and (depth == 1 or word is TokenType.COLLATE):
-            positions.add(position)
+            following = zip(tokens[at::2], tokens[at + 1 :: 2], strict=False)
+            parts = takewhile(lambda pair: pair[0].token_type in (word, TokenType.DOT), following)
+            positions[position] = tuple(name.text for _, name in parts)
     return positions
 
 

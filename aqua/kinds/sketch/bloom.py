@@ -1,0 +1,196 @@
+"""Bloom filters, which let a query on an absent key be answered exactly without its table.
+
+    SELECT count(*) FROM t WHERE key = 5
+    SELECT count(*) FROM t WHERE false     -- if the filter lacks 5
+
+A table row holds one block of the filter. Empty blocks are left out.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from sqlglot import exp
+
+from aqua import trees
+from aqua.answer import Answer, Column
+from aqua.catalog.links import LinkFinder
+from aqua.catalog.model import Definition, Synopsis
+from aqua.catalog.survey import Survey
+from aqua.kinds.base import Design, Kind, Plan, Result
+from aqua.kinds.checks import check_options
+from aqua.kinds.identifiers import Identifier
+from aqua.kinds.sketch.design import SketchDesign, hashed, loaded
+from aqua.rewriter import costs, writing
+from aqua.rewriter.block import Block, Ref
+from aqua.rewriter.decline import Decline, NotWorthwhile
+from aqua.rewriter.equalities import equality
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.lookups import Lookup
+from aqua.rewriter.templates import Constants, Text
+from aqua.settings import Settings
+from aqua.warehouse.base import Field, Warehouse
+from synopses.bloom import SHIFTS, blocks_for, holds
+from synopses.hashing import Words
+
+_DEFAULT_ERROR, _SHARE = 0.01, 0.15
+_BLOCK, _HASH = trees.column("aqua block"), trees.column("hash")
+_WORDS = [trees.column(f"aqua word {number}") for number in range(len(SHIFTS))]
+_PAGE = 8_192  # blocks that are fetched and kept together
+
+
+class BloomFilters(Kind):
+    def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
+        return _Design(definition, survey)
+
+    def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
+        """Where a lookup means a scan, and may well find nothing."""
+        if not (column.is_clustered or column.is_dense):
+            design = _Design(column.definition("bloom"), column.survey, column.distinct)
+            yield from [design] * (design.size(column.survey.warehouse) <= _SHARE * room)
+
+    def notices(self, synopsis: Synopsis) -> Sequence[str]:
+        return synopsis.definition.columns
+
+    def exact_plans(
+        self, synopses: Sequence[Synopsis], known: Knowledge, columns: Sequence[Column]
+    ) -> list[Plan]:
+        block, probes = known.block, list[_Probe]()
+        subqueries = dict(block.subqueries)
+
+        def emptied(one: Block) -> Block:
+            probe = next(_probes(synopses, known, one), None)
+            probes.extend(filter(None, [probe]))
+            tests = [exp.false() if probe and t is probe.test else t for t in one.conditions]
+            return replace(one, conditions=tests, subqueries=subqueries)
+
+        rest = [emptied(block)]
+        if not probes:
+            subqueries |= {name: emptied(one) for name, one in block.inner.items()}
+            rest += [subqueries[name] for name in block.inner]
+        scanned = (a for one in rest if exp.false() not in one.conditions for a in one.tables)
+        if not probes or not all(map(known.is_small, scanned)):
+            return []
+        return [_Plan(probes, known, writing.as_query(rest[0], known.table), columns)]
+
+
+class _Design(SketchDesign):
+    def __init__(self, definition: Definition, survey: Survey, distinct: int = 0) -> None:
+        self._distinct = distinct or survey.rows(definition.table)
+        super().__init__(definition, survey)
+
+    def _configure(self, options: Mapping[str, float]) -> None:
+        check_options(self.definition, ["error"])
+        self._error = options.get("error", _DEFAULT_ERROR)
+        self._blocks = blocks_for(self._distinct, self._error)
+
+    def size(self, warehouse: Warehouse) -> float:
+        return 8 * len(SHIFTS) * self._blocks
+
+    def _fill(self, warehouse: Warehouse, table: exp.Table) -> tuple[Any, list[exp.Select]]:
+        present = [trees.is_null(self._value).not_()]
+        values = trees.named(self._hash(warehouse), _HASH.name)
+        hashes = warehouse.scratch(trees.select([values], table, where=present, distinct=True))
+        blocks = blocks_for(warehouse.count(hashes), self._error)
+        outputs = [trees.named(exp.cast(_HASH % blocks, "BIGINT"), _BLOCK.name)]
+        for mask, word in zip(_masks(warehouse, _HASH), _WORDS, strict=True):
+            outputs.append(trees.named(trees.call("bit_or", mask), word.name))
+        query = trees.select(outputs, hashes, group_by=[outputs[0].this])
+        return {"blocks": blocks}, [query.order_by(_BLOCK)]
+
+
+def might_contain(
+    warehouse: Warehouse, synopsis: Synopsis, field: Field, key: exp.Expr
+) -> exp.Expr:
+    """The filter's own test as SQL, for a value of the column's type."""
+    first = hashed(warehouse, synopsis.definition, field, key)
+    pairs = zip(_WORDS, _masks(warehouse, first), strict=True)
+    tests = [trees.enclosed(_bitwise_or(word, mask)).eq(word) for word, mask in pairs]
+    tests.append(_BLOCK.eq(exp.cast(first % synopsis.layout["blocks"], "BIGINT")))
+    table = warehouse.own(synopsis.storage)
+    return exp.Exists(this=trees.select([trees.integer(1)], table, where=tests))
+
+
+class _Probe:
+    """Whether a condition's constants are all absent."""
+
+    def __init__(
+        self,
+        synopsis: Synopsis,
+        known: Knowledge,
+        column: Ref,
+        test: exp.Expr,
+        keys: list[exp.Expr],
+    ) -> None:
+        self.name, self.test, self.column = synopsis.definition.name, test, column
+        self._storage, self._blocks = synopsis.storage, int(synopsis.layout["blocks"])
+        warehouse, key = known.warehouse, trees.column("key")
+        first = hashed(warehouse, synopsis.definition, known.field(column), key)
+        rows = exp.values([(one,) for one in keys], "constants", [key.name])
+        self.text = Text(warehouse.sql(trees.select([key, first, warehouse.hash([first])], rows)))
+
+    def is_absent(self, warehouse: Warehouse, constants: Constants) -> bool:
+        keys, firsts, seconds = zip(*warehouse.fetch(*self.text.render(constants)), strict=True)
+        if None in keys:  # what such a comparison means is for the warehouse to say
+            return False
+        places = (divmod(first % self._blocks, _PAGE) for first in firsts)
+        size = 8 * len(SHIFTS) * _PAGE
+        blocks = [
+            loaded((self._storage, page), size, partial(self._page, warehouse, page))[place]
+            for page, place in places
+        ]
+        return not holds(np.array(blocks), np.array(seconds, np.uint64)).any()
+
+    def _page(self, warehouse: Warehouse, number: int) -> Words:
+        within = _BLOCK.between(number * _PAGE, (number + 1) * _PAGE - 1)
+        query = trees.select([_BLOCK, *_WORDS], warehouse.own(self._storage), where=[within])
+        places, *words = warehouse.arrays(query)
+        page = np.zeros((_PAGE, len(SHIFTS)), np.uint64)
+        page[places % _PAGE] = np.transpose(words)
+        return page
+
+
+class _Plan(Plan):
+    def __init__(
+        self, probes: list[_Probe], known: Knowledge, rest: exp.Select, columns: Sequence[Column]
+    ) -> None:
+        self._probes, self._columns = probes, columns
+        is_short = not known.block.tables or probes[0].column[0] in known.block.tables
+        self._rows = Lookup(known, rest, lambda rows: rows, None, is_kept=is_short)
+        self.cost = (known.warehouse.costs.statement * len(probes),)
+        scans = (costs.lookup_seconds(known, probe.column) for probe in probes)
+        self._exact_seconds = sum(scans)
+
+    def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
+        if settings.min_gain * self.cost[0] > self._exact_seconds:
+            raise NotWorthwhile(settings.min_gain)
+        for probe in self._probes:
+            if not probe.is_absent(warehouse, constants):
+                raise Decline(f"{probe.name} cannot rule the key out")
+        if (rows := self._rows(warehouse, constants)) is None:
+            raise Decline("a constant of the query is of the wrong type")
+        names = list(dict.fromkeys(probe.name for probe in self._probes))
+        answer = Answer(self._columns, iter(rows), synopses=names)
+        return Result(answer, self._probes[0].text.render(constants), "one block for each key")
+
+
+def _probes(synopses: Sequence[Synopsis], known: Knowledge, block: Block) -> Iterator[_Probe]:
+    for synopsis in synopses:
+        for alias, table in block.tables.items():
+            column = alias, synopsis.definition.columns[0]
+            if table == synopsis.definition.table and (found := equality(known, block, column)):
+                yield _Probe(synopsis, known, column, *found)
+
+
+def _masks(warehouse: Warehouse, first: exp.Expr) -> list[exp.Expr]:
+    second = warehouse.hash([first])
+    return [
+        reduce(_bitwise_or, (warehouse.bit(trees.bits(second, at, 64)) for at in shifts))
+        for shifts in SHIFTS
+    ]
+
+
+def _bitwise_or(one: exp.Expr, other: exp.Expr) -> exp.Expr:
+    return exp.BitwiseOr(this=trees.enclosed(one.copy()), expression=trees.enclosed(other.copy()))

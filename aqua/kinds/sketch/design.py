@@ -1,0 +1,74 @@
+"""What the designs of all sketches share."""
+
+import threading
+import zlib
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+from sqlglot import exp
+
+from aqua import trees
+from aqua.catalog.model import Definition, Facts, Synopsis
+from aqua.catalog.store import storage_name
+from aqua.catalog.survey import Survey
+from aqua.errors import ProgrammingError
+from aqua.kinds.base import Design
+from aqua.kinds.checks import counted_field
+from aqua.warehouse.base import Field, TableName, Warehouse
+
+_Loaded = TypeVar("_Loaded")
+
+_LOADED: LRUCache[Hashable, Any] = LRUCache(2**29, getsizeof=lambda entry: entry[0])
+_LOCK = threading.Lock()
+
+
+class SketchDesign(Design):
+    def __init__(self, definition: Definition, survey: Survey) -> None:
+        self.definition, self.tables, self._survey = definition, [definition.table], survey
+        self._field = counted_field(definition, survey.warehouse)
+        self._value = trees.column(self._field.name)
+        try:
+            self._configure(definition.options)
+        except ValueError as error:
+            raise ProgrammingError(f"{definition.kind}: {error}") from None
+
+    def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
+        table = self.definition.table
+        layout, queries = self._fill(warehouse, warehouse.table(table))
+        names = [storage_name(self.definition.kind) for _ in queries]
+        for name, query in zip(names, queries, strict=True):
+            warehouse.create(name, query)
+        rows = sum(warehouse.count(warehouse.own(name)) for name in names)
+        versions = {table: facts[table].version}
+        return Synopsis(self.definition, versions, names[0], rows, layout, names[1:])
+
+    def _hash(self, warehouse: Warehouse) -> exp.Expr:
+        return hashed(warehouse, self.definition, self._field, self._value)
+
+    @abstractmethod
+    def _configure(self, options: Mapping[str, float]) -> None:
+        """Raises ValueError for options that make no sense."""
+
+    @abstractmethod
+    def _fill(self, warehouse: Warehouse, table: exp.Table) -> tuple[Any, list[exp.Select]]:
+        """The layout, and the contents of each table."""
+
+
+def hashed(warehouse: Warehouse, definition: Definition, field: Field, value: exp.Expr) -> exp.Expr:
+    """Salted apart from every other use. A sketch over a sample with its hash is badly biased."""
+    salt = zlib.crc32(f"{definition.kind} {definition.seed}".encode())
+    return warehouse.hash([field.hashed(value), trees.integer(salt)])
+
+
+def loaded(key: Hashable, size: int, load: Callable[[], _Loaded]) -> _Loaded:
+    """A part of a sketch of so many bytes, kept for the process. Its key must name a build."""
+    with _LOCK:
+        entry = _LOADED.get(key)
+    if entry is None:
+        entry = size, load()
+        with _LOCK:
+            _LOADED[key] = entry
+    found: _Loaded = entry[1]
+    return found

@@ -1,0 +1,58 @@
+"""might_contain('synopsis', value), which is defined anew for each statement that calls it."""
+
+from sqlglot import TokenType, exp
+from sqlglot.errors import TokenError
+
+from aqua import trees
+from aqua.answer import Parameters
+from aqua.catalog import store
+from aqua.catalog.model import Synopsis
+from aqua.kinds.checks import counted_field
+from aqua.kinds.sketch.bloom import might_contain
+from aqua.tracker import Tracker
+from aqua.warehouse.base import Warehouse
+
+FUNCTION = "might_contain"
+_NAME, _VALUE = trees.column("aqua name"), trees.column("aqua value")
+
+
+def define(warehouse: Warehouse, sql: str, parameters: Parameters) -> tuple[list[str], str | None]:
+    """Define it for the filters that a statement names.
+
+    Returns those that will be read, and the reason if one's table will be read in its place.
+    """
+    try:
+        tokens = warehouse.dialect.tokenize(sql)
+    except TokenError:
+        return [], None
+    given = parameters.values() if isinstance(parameters, dict) else parameters or ()
+    texts = {token.text for token in tokens if token.token_type is TokenType.STRING}
+    texts |= {value for value in given if isinstance(value, str)}
+    catalog = store.load(warehouse)
+    tracker = Tracker(warehouse, catalog, patient=True)
+    choice, names, reason = exp.case(), [], None
+    for text in sorted(texts):
+        synopsis = catalog.synopses.get(warehouse.normalise(exp.to_identifier(text, quoted=False)))
+        if synopsis and synopsis.definition.kind == "bloom":
+            is_open = warehouse.in_transaction
+            problem = "a transaction is open" if is_open else tracker.check(synopsis).problem
+            reason = f"{text} may be stale: {problem}" if problem else reason
+            names += [] if problem else [synopsis.definition.name]
+            choice = choice.when(_NAME.eq(text), _test(warehouse, synopsis, is_fresh=not problem))
+    message = trees.call("concat", exp.convert("there is no Bloom filter "), _NAME)
+    unknown = exp.cast(trees.call("error", message), "BOOLEAN")
+    body = choice.else_(unknown) if choice.args["ifs"] else unknown
+    is_ours = warehouse.define_function(FUNCTION, [_NAME.name, _VALUE.name], body)
+    return (sorted(set(names)), reason) if is_ours else ([], None)
+
+
+def _test(warehouse: Warehouse, synopsis: Synopsis, *, is_fresh: bool) -> exp.Expr:
+    """A stale filter could deny a new key, so the table itself is asked."""
+    field = counted_field(synopsis.definition, warehouse)
+    key = warehouse.as_value_of(field, _VALUE)
+    if is_fresh:
+        found = might_contain(warehouse, synopsis, field, key)
+    else:
+        keys = trees.select([trees.column(field.name)], warehouse.table(synopsis.definition.table))
+        found = trees.call("coalesce", trees.enclosed(key).isin(query=keys), exp.false())
+    return exp.case().when(trees.is_null(_VALUE).not_(), found)

@@ -1,0 +1,61 @@
+"""Finding the constants that a block's conditions hold a column to, as in `key IN (1, 2)`.
+
+A sketch knows values by their hash in the column's type. So a constant is of use only if every
+value that equals it is the one that it becomes when cast. Against the number 1, the texts '1' and
+'01' are not.
+"""
+
+from datetime import date, datetime
+from decimal import Decimal
+from uuid import UUID
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.rewriter.block import Block, Ref, as_ref
+from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.ranges import decimal_places
+from aqua.rewriter.templates import Zoned, constant_kind
+from aqua.warehouse.base import Family
+
+_MOST_CONSTANTS = 1_000
+_DIGITS = 1e15  # that a double keeps
+
+
+def equality(known: Knowledge, block: Block, column: Ref) -> tuple[exp.Expr, list[exp.Expr]] | None:
+    """A condition, and its constants cast to the column's type, or to NULL where that fails."""
+    for test in block.conditions:
+        constants = [*map(trees.bare, _compared(test, column))]
+        is_short = 0 < len(constants) <= _MOST_CONSTANTS
+        if is_short and all(_is_faithful(known, column, one) for one in constants):
+            return test, [known.warehouse.as_value_of(known.field(column), c) for c in constants]
+    return None
+
+
+def _compared(test: exp.Expr, column: Ref) -> list[exp.Expr]:
+    if isinstance(test, exp.In) and as_ref(test.this) == column:
+        return test.expressions
+    if isinstance(test, exp.EQ) and column in (as_ref(test.left), as_ref(test.right)):
+        return [test.right if as_ref(test.left) == column else test.left]
+    parts = [_compared(part, column) for part in test.flatten()] if isinstance(test, exp.Or) else []
+    return [one for part in parts for one in part] if all(parts) else []
+
+
+def _is_faithful(known: Knowledge, column: Ref, constant: exp.Expr) -> bool:
+    field = known.field(column)
+    own = known.warehouse.data_type(field.type)
+    is_time = field.family in (Family.DATE, Family.TIMESTAMP)
+    if type(constant) is exp.Cast and constant_kind(constant.this):
+        is_local = constant.to.is_type(exp.DType.DATE, exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ)
+        return bool(constant.to == own or (is_time and is_local))
+    kind = constant_kind(constant.this if isinstance(constant, exp.Neg) else constant)
+    if kind is str:
+        return True
+    if is_time:
+        return kind in (date, datetime) or (kind is Zoned and own.is_type(exp.DType.TIMESTAMPTZ))
+    if field.family.numeric and kind in (float, Decimal) and not field.is_float:
+        ends = known.range(column)  # the comparison may be made in doubles
+        return bool(ends and ends.magnitude * 10 ** (decimal_places(own) or 0) < _DIGITS)
+    if field.family.numeric:
+        return kind in (int, float, Decimal)
+    return (kind, field.type) in ((UUID, "UUID"), (bytes, "BLOB"), (bool, "BOOLEAN"))

@@ -47,12 +47,14 @@ class CountMin(Synopsis):
         return cls(math.ceil(math.e / error), math.ceil(-math.log1p(-confidence)), **options)
 
     def update(self, batch: Any) -> None:
-        found = pc.value_counts(as_column(batch).drop_null())
-        values, counts = found.field("values"), found.field("counts").to_numpy()
-        hashed = self._hashes(values)
-        for counters, places in zip(self.counters, self._places(hashed), strict=True):
-            np.add.at(counters, places, counts)
-        self._changed(pa.table({"value": values, "hash": hashed}))
+        hashed = self._hashes(values := as_column(batch).drop_null())
+        places = self._places(hashed)
+        np.add.at(self.counters.ravel(), places.ravel(), 1)
+        # A value with a lower count than so many different others cannot be listed.
+        counts = self.counters.take(places).min(axis=0)
+        rivals = np.sort(self.counts(np.unique(hashed[: 64 * self.heavy])))[::-1]
+        is_candidate = counts >= (rivals[self.heavy] if self.heavy < len(rivals) else 0)
+        self._changed(pa.table({"value": values, "hash": hashed}).filter(is_candidate))
 
     def estimate(self, value: Any, confidence: float = 0.95) -> Bounded:
         column = as_column([value]).drop_null()
@@ -70,7 +72,7 @@ class CountMin(Synopsis):
         return Bounded(total, float(np.maximum(counts - over, 0).sum()), total)
 
     def counts(self, hashed: Words) -> Integers:
-        return np.asarray(np.take_along_axis(self.counters, self._places(hashed), 1).min(axis=0))
+        return np.asarray(self.counters.take(self._places(hashed)).min(axis=0))
 
     def most_frequent(self, count: int = 10, confidence: float = 0.95) -> list[tuple[Any, Bounded]]:
         require_within(0, self.heavy, count=count)
@@ -87,12 +89,10 @@ class CountMin(Synopsis):
         vars(self).pop("_ascending", None)
         if candidates:
             both = stacked(self.listed, candidates)
-            hashed = both["hash"].to_numpy()
-            counts = self.counts(hashed)
-            # A value is there twice at most.
-            best = np.argsort(-counts)[: 2 * self.heavy]
-            best = best[np.sort(np.unique(hashed[best], return_index=True)[1])]
-            self.listed = both.take(best[: self.heavy])
+            hashed = pc.unique(both["hash"]).to_numpy()
+            best = pa.array(hashed[np.argsort(-self.counts(hashed), stable=True)[: self.heavy]])
+            both = both.filter(pc.is_in(both["hash"], best))
+            self.listed = both.take(pc.index_in(best, both["hash"]))
 
     @cached_property
     def _ascending(self) -> Integers:
@@ -102,6 +102,7 @@ class CountMin(Synopsis):
         return np.asarray(hashes(values, self._salt())[0])
 
     def _places(self, hashed: Words) -> Integers:
-        """From the two halves of one hash (Kirsch and Mitzenmacher 2006)."""
+        """In the flattened counters, from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
         start, step = (hashed & 0xFFFFFFFF).astype(np.int64), (hashed >> 32).astype(np.int64)
-        return np.asarray((start + np.arange(self.depth)[:, np.newaxis] * step) % self.width)
+        rows = np.arange(self.depth)[:, np.newaxis]
+        return np.asarray(rows * self.width + (start + rows * step) % self.width)

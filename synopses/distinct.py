@@ -98,6 +98,14 @@ class DistinctSampler(Synopsis):
     def update(self, batch: Any) -> None:
         rows = as_table(batch)
         require_columns(rows, [self.column])
+        # In growing parts, so that the rate has fallen before most rows are looked at.
+        start = 0
+        while start < len(rows):
+            part = max(int(self.seen[0]), 4 * self.size)
+            self._update(rows.slice(start, part))
+            start += part
+
+    def _update(self, rows: Table) -> None:
         values = rows[self.column].combine_chunks()
         numbers = as_unit(hashes(values, self._salt())[0])
         is_in = (numbers < self.limits[0]) & values.is_valid().to_numpy(zero_copy_only=False)

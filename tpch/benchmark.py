@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from random import Random
-from statistics import geometric_mean, median
+from statistics import fmean, geometric_mean, median
 from typing import NamedTuple, TypeVar
+
+import sqlglot
+from sqlglot import exp
 
 from aqua import Answer, Connection
 from aqua.answer import Row
@@ -28,7 +31,7 @@ class _Run(NamedTuple):
 class Measurement:
     """One query over all its runs. Times are medians, and errors are the worst."""
 
-    query: int
+    query: int | str
     exact_ms: float
     aqua_ms: float
     gain: float
@@ -41,11 +44,25 @@ class Measurement:
     same_rows: bool
     synopsis: str | None
     reason: str | None
+    mean_error: float  # of each run's worst cell
+
+    @property
+    def label(self) -> str:
+        return f"Q{self.query}" if isinstance(self.query, int) else self.query
 
     @property
     def is_estimated(self) -> bool:
         """In most runs, and so in the one whose time is the median."""
         return self.estimated_runs > self.runs / 2
+
+
+@dataclass
+class Shortcut:
+    """A distinct count by the warehouse's own approx_count_distinct."""
+
+    query: str
+    ms: float
+    mean_error: float
 
 
 @dataclass
@@ -59,14 +76,19 @@ class Summary:
     gain_all: float | None
 
 
-def draw(number: int, scale: float, runs: int, seed: int) -> list[str]:
+def draw(number: int | str, scale: float, runs: int, seed: int) -> list[str]:
     """A statement for each run, after one that only warms both sides up."""
     random = Random(f"{seed} {number}")
     return [templates.query(number, random, scale) for _ in range(runs + 1)]
 
 
 def measure(
-    connection: Connection, warehouse: Warehouse, number: int, texts: list[str], *, alternate: bool
+    connection: Connection,
+    warehouse: Warehouse,
+    number: int | str,
+    texts: list[str],
+    *,
+    alternate: bool,
 ) -> Measurement:
     """Each side runs all the statements in a row, unless they `alternate`.
 
@@ -94,7 +116,7 @@ def measure(
         aqua_ms=aqua_ms,
         gain=exact_ms / aqua_ms,
         runs=len(counted),
-        estimated_runs=sum(not run.answer.exact for run in counted),
+        estimated_runs=sum(bool(run.answer.synopses) for run in counted),
         promised_error=max(one.promised for one in found),
         actual_error=max(one.actual for one in found),
         intervals=sum(one.intervals for one in found),
@@ -102,7 +124,21 @@ def measure(
         same_rows=all(one.same_rows for one in found),
         synopsis=next((name for run in counted for name in run.answer.synopses), None),
         reason=next((run.answer.reason for run in counted if run.answer.reason), None),
+        mean_error=fmean(one.actual for one in found),
     )
+
+
+def shortcut(warehouse: Warehouse, name: str, texts: list[str]) -> Shortcut:
+    """For a query whose result is one COUNT(DISTINCT ...)."""
+    times, errors = [], []
+    for sql in texts[1:]:
+        tree = sqlglot.parse_one(sql, dialect=warehouse.dialect)
+        [(count,)], [call] = warehouse.fetch(sql), tree.find_all(exp.Count)
+        call.replace(exp.ApproxDistinct(this=call.this.expressions[0]))
+        ms, [(estimate,)] = timed(partial(warehouse.fetch, warehouse.sql(tree)))
+        times.append(ms)
+        errors.append(abs(estimate - count) / max(count, 1))
+    return Shortcut(name, median(times), fmean(errors))
 
 
 def summarise(

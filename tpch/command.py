@@ -12,18 +12,20 @@ from aqua.cli import options
 from aqua.settings import Settings
 from aqua.warehouse import adapter_for
 from aqua.warehouse.base import Access, Warehouse
-from tpch import benchmark, data, report, templates
+from tpch import benchmark, data, report, sketches, templates
 
 
-def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int]:
-    known = {str(number): number for number in templates.NUMBERS}
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int | str]:
+    known: dict[str, int | str] = {str(n): n for n in (*templates.NUMBERS, *sketches.EXTRAS)}
     names = (
         known
         if text is None
         else [name.strip().upper().removeprefix("Q") for name in text.split(",")]
     )
     if not known.keys() >= set(names):
-        raise click.BadParameter(f"{text!r} is not a list of numbers from 1 to 22, such as 1,6")
+        raise click.BadParameter(
+            f"{text!r} is not a list of numbers from 1 to 22 or {', '.join(sketches.EXTRAS)}"
+        )
     return [known[name] for name in dict.fromkeys(names)]
 
 
@@ -31,7 +33,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--scale", type=click.FloatRange(0.01, 100_000), help="1 is 6 million line items.  [default: 1]"
 )
-@click.option("--queries", callback=_numbers, help="Such as 1,6.  [default: all]")
+@click.option("--queries", callback=_numbers, help="Such as 1,6,D1.  [default: all]")
 @options.error
 @click.option(
     "--warehouse", "target", metavar="DB", help="Use this file, and create it if it is missing."
@@ -52,7 +54,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @options.output_format
 def tpch(
     scale: float | None,
-    queries: list[int],
+    queries: list[int | str],
     error: str,
     target: str | None,
     runs: int,
@@ -70,22 +72,35 @@ def tpch(
     with closing(adapter.open(target, Access.READ)) as warehouse:
         scale = _scale_of(warehouse, target, scale)
 
-    with aqua.connect(target, progress=options.progress, **settings) as connection:
-        build_ms, _ = benchmark.timed(lambda: connection.execute("CREATE SYNOPSES"))
-    with (
-        aqua.connect(target, read_only=True, **settings) as connection,
-        closing(adapter.open(target, Access.READ)) as warehouse,
-    ):
-        options.progress(f"Running each query {runs + 1} times, exactly and through Aqua")
-        found = [
-            benchmark.measure(
-                connection, warehouse, n, benchmark.draw(n, scale, runs, seed), alternate=alternate
-            )
-            for n in queries
-        ]
+    texts = {name: benchmark.draw(name, scale, runs, seed) for name in queries}
+    extras = sketches.definitions(name for name in queries if isinstance(name, str))
+
+    def build(*statements: str) -> None:
+        with aqua.connect(target, progress=options.progress, **settings) as connection:
+            connection.execute("; ".join(statements))
+
+    def measure(names: list[int | str]) -> list[benchmark.Measurement]:
+        with (
+            aqua.connect(target, read_only=True, **settings) as connection,
+            closing(adapter.open(target, Access.READ)) as warehouse,
+        ):
+            return [
+                benchmark.measure(connection, warehouse, name, texts[name], alternate=alternate)
+                for name in names
+            ]
+
+    drops = [f"DROP SYNOPSIS IF EXISTS {name}" for name in sketches.definitions(sketches.EXTRAS)]
+    build_ms, _ = benchmark.timed(lambda: build(*drops, "CREATE SYNOPSES"))
+    options.progress(f"Running each query {runs + 1} times, exactly and through Aqua")
+    found = measure([name for name in queries if isinstance(name, int)])
+    with closing(adapter.open(target, Access.READ)) as warehouse:
         summary = benchmark.summarise(found, warehouse, scale, build_ms / 1000)
-    report.write(found, summary, output_format)
-    if wrong := [f"Q{one.query}" for one in found if not one.same_rows]:
+        shortcuts = [benchmark.shortcut(warehouse, "D1", texts["D1"])] if "D1" in texts else []
+    build(*(f"CREATE SYNOPSIS {name} ON {text}" for name, text in extras.items()))
+    others = measure([name for name in queries if isinstance(name, str)])
+    build(*drops)
+    report.write(report.Report(found, summary, others, shortcuts), output_format)
+    if wrong := [one.label for one in (*found, *others) if not one.same_rows]:
         raise click.ClickException(f"the rows differ from the warehouse's in {', '.join(wrong)}")
 
 

@@ -1,11 +1,12 @@
 """The comparison, for a person or a program."""
 
-from dataclasses import asdict, astuple, fields
+from collections.abc import Iterator
+from dataclasses import asdict, astuple, dataclass, fields
 
 import click
 
 from aqua.cli import options, output
-from tpch.benchmark import Measurement, Summary
+from tpch.benchmark import Measurement, Shortcut, Summary
 
 _HEADINGS = [
     "query",
@@ -19,19 +20,28 @@ _HEADINGS = [
 ]
 
 
-def write(measurements: list[Measurement], summary: Summary, output_format: str) -> None:
+@dataclass
+class Report:
+    queries: list[Measurement]
+    summary: Summary  # of those, and of the default synopses
+    sketch_queries: list[Measurement]
+    shortcuts: list[Shortcut]
+
+
+def write(report: Report, output_format: str) -> None:
+    measurements = [*report.queries, *report.sketch_queries]
     if output_format == "json":
-        output.write_json({"queries": [*map(asdict, measurements)], "summary": asdict(summary)})
+        output.write_json(asdict(report))
     elif output_format == "csv":
         output.write_csv([field.name for field in fields(Measurement)], map(astuple, measurements))
-        options.progress(_sentences(summary, len(measurements)))
+        options.progress("\n".join(_sentences(report)))
     else:
         output.write_table(_HEADINGS, [*map(_cells, measurements)], [False, *[True] * 6, False])
-        click.echo("\n" + _sentences(summary, len(measurements)))
+        click.echo("\n".join(["", *_sentences(report)]))
 
 
 def _cells(one: Measurement) -> list[str]:
-    cells = [f"Q{one.query}", f"{one.exact_ms:,.1f}", f"{one.aqua_ms:,.1f}", f"{one.gain:,.1f}x"]
+    cells = [one.label, f"{one.exact_ms:,.1f}", f"{one.aqua_ms:,.1f}", f"{one.gain:,.1f}x"]
     if one.estimated_runs:
         cells += f"{one.promised_error:.1%}", f"{one.actual_error:.1%}"
         cells.append(f"{one.intervals_held} of {one.intervals}")
@@ -43,13 +53,21 @@ def _cells(one: Measurement) -> list[str]:
     return [*cells, note if one.same_rows else f"WRONG ROWS; {note}"]
 
 
-def _sentences(summary: Summary, queries: int) -> str:
-    share = summary.synopsis_bytes / summary.table_bytes
-    gains = f"{summary.gain_all:,.1f}x over all {queries}"
-    if summary.estimated:
-        gains = f"{summary.gain_estimated:,.1f}x over the {summary.estimated} estimated, {gains}"
-    return (
+def _sentences(report: Report) -> Iterator[str]:
+    summary = report.summary
+    yield (
         f"Scale {summary.scale:g}. The synopses took {summary.build_seconds:.1f} s to build and "
-        f"{summary.synopsis_bytes / 1e6:,.1f} MB, {share:.1%} of the tables' size.\n"
-        f"Geometric mean gain: {gains}."
+        f"{summary.synopsis_bytes / 1e6:,.1f} MB, "
+        f"{summary.synopsis_bytes / summary.table_bytes:.1%} of the tables' size."
     )
+    if report.queries:
+        some = summary.gain_estimated
+        estimated = f"{some:,.1f}x over the {summary.estimated} estimated, " if some else ""
+        gains = f"{estimated}{summary.gain_all:,.1f}x over all {len(report.queries)}"
+        yield f"Geometric mean gain in TPC-H's own queries: {gains}."
+    for one in report.shortcuts:
+        [ours] = (other for other in report.sketch_queries if other.query == one.query)
+        yield (
+            f"{one.query} by approx_count_distinct took {one.ms:,.1f} ms and was off by "
+            f"{one.mean_error:.1%} on average. Aqua was off by {ours.mean_error:.1%}."
+        )

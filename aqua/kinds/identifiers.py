@@ -14,7 +14,8 @@ from aqua.warehouse.base import Family, TableName
 
 _NAMES = (*KEY_WORDS, "num", "number", "user", "customer", "session", "email", "ip", "sku", "url")
 _FEWEST_VALUES, _MOST_COLUMNS = 5_000, 3
-_REPEATING = 0.8  # text with fewer distinct values than this share of a glimpse is not prose
+# Text under any name will do if it is short, and few of a glimpse's values are different.
+_SHORT, _REPEATING = 12, 0.8
 
 
 @dataclass
@@ -76,7 +77,7 @@ def _names(links: LinkFinder, survey: Survey, table: TableName) -> Iterator[str]
     glimpse = survey.glimpse(table)
     joining = {name for link in links.links(table) for name in link.columns}
     for name, seen in sorted(glimpse.columns.items(), key=lambda one: one[0] in glimpse.unique):
-        repeats = seen.field.family is Family.TEXT and seen.distinct < _REPEATING * seen.values
+        repeats = 0 < seen.width <= _SHORT and seen.distinct < _REPEATING * seen.values
         is_usable = seen.keylike and seen.field.is_hashable and seen.field.family is not Family.DATE
         if is_usable and seen.distinct >= _FEWEST_VALUES:
             yield from [name] * (name in joining or name.endswith(_NAMES) or repeats)

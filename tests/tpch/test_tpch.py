@@ -8,7 +8,7 @@ import pytest
 import aqua
 from aqua.comparison import compare
 from tests.support import check, run
-from tpch import templates
+from tpch import sketches, templates
 
 SCALE = 0.1
 
@@ -29,6 +29,8 @@ def test_the_command_reports_every_query_from_cached_data(warehouse):
     report = json.loads(done.stdout)
     assert [one["query"] for one in report["queries"]] == list(range(1, 23))
     assert all(one["same_rows"] and (one["synopsis"] or one["reason"]) for one in report["queries"])
+    assert [one["query"] for one in report["sketch_queries"]] == list(sketches.EXTRAS)
+    assert all(one["same_rows"] for one in report["sketch_queries"])
     assert 0 < report["summary"]["synopsis_bytes"] <= 0.1 * report["summary"]["table_bytes"]
 
 

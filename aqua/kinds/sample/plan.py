@@ -26,6 +26,8 @@ from synopses.levels import steps
 _FIRST_ROWS = 16_000
 # and a smaller level than this would be no faster.
 _FEWEST_ROWS = 4_000
+# A distinct count is so slow exactly that a sample of this size is a small price for accuracy.
+_AMPLE_ROWS = 100_000
 # With fewer rows than this in a group, a forecast is itself worth checking on a modest level.
 _ENOUGH_TO_FORECAST = 50
 # A forecast that could be off by more than this factor is given a level to spare.
@@ -40,6 +42,7 @@ class SamplePlan(Plan):
         self._start, self._last = (
             max(self._levels.holding(rows), self._first) for rows in (_FIRST_ROWS, _FEWEST_ROWS)
         )
+        self._ample = self._levels.holding(_AMPLE_ROWS) if source.counts_values else self._last
         self._identity = attempts.moments.text.sql, *known.tables
         self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
         self._is_capped = bool(source.layout.capped)
@@ -121,9 +124,8 @@ class SamplePlan(Plan):
 
     def _first_level(self, template: int, largest: int) -> int:
         usual = MEMORY.usual_need(template)
-        if usual is None or usual < largest:
-            return self._start
-        return min(usual, self._last)
+        level = self._start if usual is None or usual < largest else usual
+        return min(level, self._last, max(self._ample, largest))
 
     def _next_level(self, level: int, attempt: Attempt, largest: int) -> int | None:
         """Go straight to the size foreseen. Give up unless even a hopeful reading fits."""

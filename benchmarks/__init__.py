@@ -1,0 +1,1 @@
+"""Long measurements of accuracy and speed. Run each as `python -m benchmarks.<name>`."""

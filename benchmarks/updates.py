@@ -41,7 +41,9 @@ def main() -> None:
         ),
         "DistinctSampler": lambda batch: DistinctSampler(10_000).update({"value": batch}),
     }
-    work = {name: [partial(way, one) for one in batches] for name, way in ways.items()}
+    work: dict[str, list[Callable[[], object]]] = {
+        name: [partial(way, one) for one in batches] for name, way in ways.items()
+    }
     # datasketch takes bytes, and making them is not counted against it.
     encoded = [[str(value).encode() for value in batch] for batch in batches[1:]]
     peers = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -57,6 +57,15 @@ class Frequencies(NamedTuple):
     values: Array
 
 
+def frequencies(warehouse: Warehouse, table: TableName, column: str) -> Frequencies:
+    """This reads the whole column."""
+    size, whole = trees.column("size"), warehouse.table(table)
+    counted = [trees.named(trees.count(), size.name)]
+    sizes = trees.source(trees.select(counted, whole, group_by=[trees.column(column)]), "sizes")
+    query = trees.select([size, trees.double(trees.count())], sizes, group_by=[size])
+    return Frequencies(*warehouse.arrays(query.order_by(size)))
+
+
 class Survey:
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
@@ -65,7 +74,7 @@ class Survey:
         self.suspected_keys: dict[TableName, set[tuple[str, ...]]] = {}
         self._rows: dict[TableName, int] = {}
         self._glimpses: dict[TableName, Glimpse] = {}
-        self.frequencies = cache(self._frequencies)
+        self.frequencies = cache(partial(frequencies, warehouse))
 
     def rows(self, table: TableName) -> int:
         if table not in self._rows:
@@ -105,14 +114,6 @@ class Survey:
         )
         [found] = self.warehouse.query(trees.select(pairs, trees.source(numbered, "numbered")))
         return [name for name, r in zip(values, found, strict=True) if abs(r or 0) > _IN_ORDER]
-
-    def _frequencies(self, table: TableName, column: str) -> Frequencies:
-        """This reads the whole column."""
-        size, whole = trees.column("size"), self.warehouse.table(table)
-        counted = [trees.named(trees.count(), size.name)]
-        sizes = trees.source(trees.select(counted, whole, group_by=[trees.column(column)]), "sizes")
-        query = trees.select([size, trees.double(trees.count())], sizes, group_by=[size])
-        return Frequencies(*self.warehouse.arrays(query.order_by(size)))
 
     def _look(self, table: TableName) -> Glimpse:
         source = self.warehouse.table(table)

@@ -35,7 +35,7 @@ class Identifier:
     def is_unique(self) -> bool:
         return self.name in self.survey.glimpse(self.table).unique
 
-    @property
+    @cached_property
     def is_clustered(self) -> bool:
         return self.name in self.survey.clustered(self.table)
 
@@ -67,9 +67,8 @@ class Identifier:
 
 
 def identifiers(links: LinkFinder, survey: Survey, table: TableName, seed: int) -> list[Identifier]:
-    return [Identifier(links, survey, table, name, seed) for name in _names(links, survey, table)][
-        :_MOST_COLUMNS
-    ]
+    found = (Identifier(links, survey, table, name, seed) for name in _names(links, survey, table))
+    return [one for one in found if not (one.is_unique and one.is_clustered)][:_MOST_COLUMNS]
 
 
 def _names(links: LinkFinder, survey: Survey, table: TableName) -> Iterator[str]:

@@ -10,9 +10,8 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition, Facts, Synopsis
-from aqua.catalog.profile import most_rows
 from aqua.catalog.store import storage_name
-from aqua.catalog.survey import Impression, Survey
+from aqua.catalog.survey import Impression, Survey, frequencies
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
 from aqua.kinds.checks import check_options, counted_field, field_named, grouping_field, unusable
@@ -122,10 +121,10 @@ class SampleDesign(Design):
     def _fit_keys(self, warehouse: Warehouse, layout: Layout, room: float) -> int | None:
         """Fit the layout to the sizes of the keys. Returns a cap on each one's rows, if any."""
         table, [column] = self.definition.table, self.definition.columns
-        layout.unit_rows = max(most_rows(warehouse, table, [column], nulls=True), 1)
+        sizes, values = frequencies(warehouse, table, column)
+        layout.unit_rows = int(sizes.max(initial=1))
         if self.definition.kind != "distinct":
             return None
-        sizes, values = self._survey.frequencies(table, column)
         cap = cap_for(sizes, values, room)
         sizes = np.minimum(sizes, cap)
         layout.rate, layout.population = rate_for(sizes, values, room), [int(sizes @ values)]

@@ -15,7 +15,7 @@ from sqlglot import exp
 from aqua.answer import Answer, Column, Row
 from aqua.rewriter.aggregates import Aggregates, position
 from aqua.rewriter.block import has_aggregate
-from aqua.rewriter.cells import Cells, Measured
+from aqua.rewriter.cells import Cells
 from aqua.rewriter.decline import Decline, unsupported
 from aqua.rewriter.formulas import Formulas
 from aqua.rewriter.frames import Evaluator, Frame, as_numbers
@@ -44,7 +44,7 @@ class _Given(Aggregates):
 
 class Assembly:
     def __init__(self, known: Knowledge, columns: Sequence[Column]) -> None:
-        self._block, self._columns = known.block, columns
+        self._block = known.block
         if self._block.per or self._block.branches:
             raise unsupported("such an aggregate of aggregates or of a UNION ALL")
         formulas = Formulas(given := _Given(known))
@@ -80,25 +80,11 @@ class Assembly:
             if selection is None or (self._block.must_be_sure and selection.uncertain.any()):
                 raise Decline(f"{' with '.join(names)} cannot settle which groups belong")
             measured = self._cells.measure(selection)
-            return self._answer(rows, measured, settings, names)
-
-    def _answer(
-        self, rows: Sequence[Row], measured: Measured, settings: Settings, names: Sequence[str]
-    ) -> Answer:
-        error = float(measured.errors.max(initial=0.0))
-        shown = [tuple(None if at is None else row[at] for at in self._outputs) for row in rows]
-        finished = self._cells.finish(shown, measured) if error <= settings.error else None
-        if finished is None:
-            raise TooWide(names, error, settings.error)
-        return Answer(
-            self._columns,
-            iter(finished[0]),
-            bounds=finished[1],
-            exact=False,
-            confidence=settings.confidence,
-            synopses=list(names),
-            uncertain_rows=np.flatnonzero(measured.selection.uncertain).tolist(),
-        )
+            shown = [tuple(None if at is None else row[at] for at in self._outputs) for row in rows]
+            is_met = measured.error <= settings.error
+            if is_met and (answer := self._cells.answer(shown, measured, names)):
+                return answer
+        raise TooWide(names, measured.error, settings.error)
 
     def _frame(self, numbers: Array, intervals: Array, settings: Settings) -> Frame:
         groups, errors = intervals.shape[-1], multipliers(settings.confidence)[0]

@@ -11,7 +11,7 @@ import numpy as np
 from sqlglot import exp
 
 from aqua import trees
-from aqua.answer import Bounds, Column, Row
+from aqua.answer import Answer, Bounds, Column, Row
 from aqua.rewriter.block import BOUND_FUNCTIONS, function_name, has_aggregate
 from aqua.rewriter.decline import unsupported
 from aqua.rewriter.formulas import Formula, Formulas, reads_bounds, rounded
@@ -51,12 +51,17 @@ class Measured(NamedTuple):
     errors: Array  # for each kept row, its widest half-width relative to the estimate
     omitted: Positions = _NONE  # small groups that were left out
 
+    @property
+    def error(self) -> float:
+        """NaN, like infinity, meets no target."""
+        return float(self.errors.max(initial=0.0))
+
 
 class Cells:
     """The estimated columns of a block."""
 
     def __init__(self, known: Knowledge, formulas: Formulas, columns: Sequence[Column]) -> None:
-        block, self._formulas = known.block, formulas
+        block, self._formulas, self._columns = known.block, formulas, columns
         self._estimates: list[_Cell] = []
         self._from_bounds: list[_Cell] = []  # columns computed from lower_bound and upper_bound
         kinds: dict[exp.Expr, exp.DataType] = {}
@@ -96,12 +101,25 @@ class Cells:
         errors = np.where(known, 0.0, np.array([one.error for one in brackets]).reshape(shape))
         return Measured(selection, brackets, known[:, kept], errors[:, kept].max(axis=0, initial=0))
 
-    def finish(self, rows: list[Row], measured: Measured) -> tuple[list[Row], list[Bounds]] | None:
-        """The rows as the user sees them, and their bounds.
+    def answer(self, rows: list[Row], measured: Measured, names: Sequence[str]) -> Answer | None:
+        """None if a column that is computed from bounds has no value.
 
         Given rows have a place for each output. Those of estimates are read only for a group of
         which every row was seen, where they hold the exact value.
         """
+        if (finished := self._finish(rows, measured)) is None:
+            return None
+        return Answer(
+            self._columns,
+            iter(finished[0]),
+            bounds=finished[1],
+            exact=False,
+            confidence=measured.selection.frame.noise.confidence,
+            synopses=list(names),
+            uncertain_rows=np.flatnonzero(measured.selection.uncertain).tolist(),
+        )
+
+    def _finish(self, rows: list[Row], measured: Measured) -> tuple[list[Row], list[Bounds]] | None:
         (frame, groups, kept, *_), brackets, known, *_ = measured
         if not len(kept):
             return [], []

@@ -67,7 +67,7 @@ class Attempts:
     def __init__(self, known: Knowledge, pool: Pool, columns: Sequence[Column]) -> None:
         block, source = known.block, pool.main
         root, layout = source.root, source.layout
-        self._name, self._columns, self._block, self._pool = pool.name, columns, block, pool
+        self._name, self._block, self._pool = pool.name, block, pool
         self.levels, self.first = pool.levels, pool.first
 
         self._bands = np.array(pool.bands, float)[:, np.newaxis]
@@ -260,7 +260,7 @@ class Attempts:
 
     def _answer(self, evidence: _Evidence, measured: Measured) -> Answer | None:
         reading, settings, level = evidence.reading, evidence.settings, evidence.level
-        if (finished := self.cells.finish(reading.rows, measured)) is None:
+        if (answer := self.cells.answer(reading.rows, measured, self._pool.names)) is None:
             return None
         weights = self.levels.excess_weights(level, evidence.boosts[0]) + 1
         omitted = measured.omitted
@@ -274,16 +274,8 @@ class Attempts:
             sizes.append(
                 float(self._most_units(evidence.cut_off, weight, level, settings.confidence))
             )
-        return Answer(
-            self._columns,
-            iter(finished[0]),
-            bounds=finished[1],
-            exact=False,
-            confidence=settings.confidence,
-            synopses=list(self._pool.names),
-            uncertain_rows=np.flatnonzero(measured.selection.uncertain).tolist(),
-            max_missing_group=math.ceil(max(sizes, default=0) * self._unit_rows),
-        )
+        answer.max_missing_group = math.ceil(max(sizes, default=0) * self._unit_rows)
+        return answer
 
     def rows_wanted(self, settings: Settings) -> float:
         """The fewest sampled rows with which a group could meet the target."""
@@ -302,8 +294,7 @@ class Attempts:
 
 
 def _error(measured: Measured | None) -> float:
-    """NaN, like infinity, meets no target."""
-    return float(measured.errors.max(initial=0.0)) if measured else math.inf
+    return measured.error if measured else math.inf
 
 
 def _room(error: float, target: float) -> int:

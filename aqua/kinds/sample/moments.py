@@ -37,7 +37,7 @@ class Reading(NamedTuple):
     """What a level holds for each group."""
 
     query: Rendered
-    rows: list[Row]  # a place for each output; see Cells.finish
+    rows: list[Row]  # a place for each output; see Cells.answer
     tags: list[Row]
     seen: Array  # how many sampled units
     frame: Frame  # all but the weights of unseen rows

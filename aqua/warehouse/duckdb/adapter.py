@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -22,7 +21,6 @@ from aqua.warehouse.base import (
     Access,
     Costs,
     Effect,
-    Family,
     Field,
     Link,
     Nature,
@@ -30,7 +28,7 @@ from aqua.warehouse.base import (
     Version,
     Warehouse,
 )
-from aqua.warehouse.duckdb import files, storage
+from aqua.warehouse.duckdb import files, hashing, storage
 from aqua.warehouse.duckdb.confinement import confine, is_contained
 from aqua.warehouse.duckdb.driver import DIALECT, Driver
 from aqua.warehouse.duckdb.schema import Schema, fold, reference
@@ -250,19 +248,16 @@ class DuckDB(Warehouse):
         return reference(self._database, table)
 
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
-        # The inner call folds its last argument in by XOR alone, so the result needs mixing.
-        return trees.call("hash", trees.call("hash", *values))
+        return hashing.mixed(values)
 
     def hash_family(self) -> str:
         return self._schema.hash_family
 
     def bit(self, position: exp.Expr) -> exp.Expr:
-        one = exp.cast(trees.integer(1), exp.DType.UBIGINT)
-        return exp.BitwiseLeftShift(this=one, expression=trees.enclosed(position.copy()))
+        return hashing.bit(position)
 
     def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:
-        top_bits = exp.BitwiseRightShift(this=self.hash(values), expression=trees.integer(11))
-        return trees.double(top_bits) * trees.real(2.0**-53)
+        return hashing.unit(values)
 
     def glimpse(self, table: TableName, rate: float) -> exp.Select:
         if self._definition(table):
@@ -318,21 +313,17 @@ class DuckDB(Warehouse):
     def _files_digest(self, table: TableName, definition: str) -> str:
         """Files are known by their sizes and times. What a view computes may depend on the zone."""
         zone = files.computes(definition) and self.fetch("SELECT current_setting('TimeZone')")
-        described = repr([definition, zone, self.file_state(table)])
-        return hashlib.sha256(described.encode()).hexdigest()
+        return hashing.digest(definition, zone, self.file_state(table))
 
     def version(self, table: TableName) -> Version:
         if definition := self._definition(table):
             digest = self._files_digest(table, definition)  # first, so that a write meanwhile shows
             return Version(self.count(self.table(table)), digest)
         fields = self.fields(table)
-        values = [value for field in fields if not field.is_unsteady for value in _telling(field)]
-        totals = trees.select([trees.count(), exp.Sum(this=self.hash(values))], self.table(table))
+        totals = trees.select([trees.count(), hashing.checksum(fields)], self.table(table))
         [(rows, checksum)] = self.query(totals)
-        described = repr([checksum, [(one.name, one.type, one.family.name) for one in fields]])
-        version = self._scanned[table] = Version(
-            rows, hashlib.sha256(described.encode()).hexdigest()
-        )
+        columns = [(one.name, one.type, one.family.name) for one in fields]
+        version = self._scanned[table] = Version(rows, hashing.digest(checksum, columns))
         return version
 
     def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
@@ -365,20 +356,6 @@ class DuckDB(Warehouse):
 
     def forget_versions(self) -> None:
         self._versions.forget()
-
-
-def _telling(field: Field) -> list[exp.Expr]:
-    """What to hash so that any change to a column shows.
-
-    Hashed as they are, these would collide: text under a collation, the two zeros, an empty list
-    and NULL, a month and thirty days, and 0 and -1 in 128 bits.
-    """
-    value = trees.column(field.name)
-    if field.is_float:
-        return [value, trees.call("signbit", value)]
-    if field.is_wide or (field.family is Family.OTHER and field.type != "BLOB"):
-        return [trees.call("encode", exp.cast(value, "TEXT"))]
-    return [value]
 
 
 def _database_file(target: str, access: Access) -> Path:

@@ -1,0 +1,47 @@
+"""What is built on DuckDB's hash function."""
+
+import hashlib
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from aqua import trees
+from aqua.warehouse.base import Family, Field
+
+
+def mixed(values: Sequence[exp.Expr]) -> exp.Expr:
+    # The inner call folds its last argument in by XOR alone, so the result needs mixing.
+    return trees.call("hash", trees.call("hash", *values))
+
+
+def unit(values: Sequence[exp.Expr]) -> exp.Expr:
+    top_bits = exp.BitwiseRightShift(this=mixed(values), expression=trees.integer(11))
+    return trees.double(top_bits) * trees.real(2.0**-53)
+
+
+def bit(position: exp.Expr) -> exp.Expr:
+    one = exp.cast(trees.integer(1), exp.DType.UBIGINT)
+    return exp.BitwiseLeftShift(this=one, expression=trees.enclosed(position.copy()))
+
+
+def checksum(fields: Sequence[Field]) -> exp.Expr:
+    """An aggregate that changes if any row does."""
+    return exp.Sum(this=mixed([v for one in fields if not one.is_unsteady for v in _telling(one)]))
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
+
+
+def _telling(field: Field) -> list[exp.Expr]:
+    """What to hash so that any change to a column shows.
+
+    Hashed as they are, these would collide: text under a collation, the two zeros, an empty list
+    and NULL, a month and thirty days, and 0 and -1 in 128 bits.
+    """
+    value = trees.column(field.name)
+    if field.is_float:
+        return [value, trees.call("signbit", value)]
+    if field.is_wide or (field.family is Family.OTHER and field.type != "BLOB"):
+        return [trees.call("encode", exp.cast(value, "TEXT"))]
+    return [value]

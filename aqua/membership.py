@@ -9,11 +9,14 @@ from aqua.catalog import store
 from aqua.catalog.model import Synopsis
 from aqua.kinds.checks import counted_field
 from aqua.kinds.sketch.bloom import might_contain
+from aqua.rewriter.ranges import decimal_places
 from aqua.tracker import Tracker
-from aqua.warehouse.base import Warehouse
+from aqua.warehouse.base import Field, Warehouse
 
 FUNCTION = "might_contain"
 _NAME, _VALUE = trees.column("aqua name"), trees.column("aqua value")
+_TYPE = trees.call("typeof", _VALUE)
+_WHOLE = {"FLOAT": 10**6, "DOUBLE": 10**15}  # below these, no two whole numbers become one
 
 
 def define(warehouse: Warehouse, sql: str, parameters: Parameters) -> tuple[list[str], str | None]:
@@ -40,7 +43,7 @@ def define(warehouse: Warehouse, sql: str, parameters: Parameters) -> tuple[list
             names += [] if problem else [synopsis.definition.name]
             choice = choice.when(_NAME.eq(text), _test(warehouse, synopsis, is_fresh=not problem))
     message = trees.call("concat", exp.convert("there is no Bloom filter "), _NAME)
-    unknown = exp.cast(trees.call("error", message), "BOOLEAN")
+    unknown = _failure(message)
     body = choice.else_(unknown) if choice.args["ifs"] else unknown
     is_ours = warehouse.define_function(FUNCTION, [_NAME.name, _VALUE.name], body)
     return (sorted(set(names)), reason) if is_ours else ([], None)
@@ -50,9 +53,28 @@ def _test(warehouse: Warehouse, synopsis: Synopsis, *, is_fresh: bool) -> exp.Ex
     """A stale filter could deny a new key, so the table itself is asked."""
     field = counted_field(synopsis.definition, warehouse)
     key = warehouse.as_value_of(field, _VALUE)
-    if is_fresh:
-        found = might_contain(warehouse, synopsis, field, key)
-    else:
-        keys = trees.select([trees.column(field.name)], warehouse.table(synopsis.definition.table))
-        found = trees.call("coalesce", trees.enclosed(key).isin(query=keys), exp.false())
-    return exp.case().when(trees.is_null(_VALUE).not_(), found)
+    keys = trees.select([trees.column(field.name)], warehouse.table(synopsis.definition.table))
+    listed = trees.call("coalesce", trees.enclosed(key).isin(query=keys), exp.false())
+    message = exp.convert(f"{FUNCTION} takes one value; for a list, select it FROM unnest(list)")
+    return (
+        exp.case()
+        .when(trees.is_null(_VALUE), exp.Null())
+        .when(_TYPE.like("%]"), _failure(message))
+        .when(_may_convert_column(warehouse, field), exp.true())
+        .else_(might_contain(warehouse, synopsis, field, key) if is_fresh else listed)
+    )
+
+
+def _may_convert_column(warehouse: Warehouse, field: Field) -> exp.Expr:
+    """Then a value may equal others than the one it is cast to, and the filter cannot tell."""
+    if field.type == "VARCHAR":
+        return exp.and_(_TYPE.neq("VARCHAR"), _TYPE.like("ENUM%").not_())
+    if not field.family.numeric or field.is_float:
+        return exp.false()
+    size = exp.Abs(this=exp.TryCast(this=_VALUE.copy(), to=warehouse.data_type("DOUBLE")))
+    size = size * 10 ** (decimal_places(warehouse.data_type(field.type)) or 0)
+    return exp.or_(*(exp.and_(_TYPE.eq(kind), size >= most) for kind, most in _WHOLE.items()))
+
+
+def _failure(message: exp.Expr) -> exp.Expr:
+    return exp.cast(trees.call("error", message), "BOOLEAN")

@@ -49,6 +49,7 @@ class CountMin(Synopsis):
     def update(self, batch: Any) -> None:
         hashed = self._hashes(values := as_column(batch).drop_null())
         places = self._places(hashed)
+        stacked(self.listed, pa.table({"value": values[:0]}))  # refuses another type, unchanged
         np.add.at(self.counters.ravel(), places.ravel(), 1)
         # A value with a lower count than so many different others cannot be listed.
         counts = self.counters.take(places).min(axis=0)
@@ -82,6 +83,7 @@ class CountMin(Synopsis):
         ]
 
     def _absorb(self, other: Self) -> None:
+        stacked(self.listed, other.listed, pa.table({}))  # refuses another type, unchanged
         self.counters += other.counters
         self._changed(other.listed)
 
@@ -102,7 +104,10 @@ class CountMin(Synopsis):
         return np.asarray(hashes(values, self._salt())[0])
 
     def _places(self, hashed: Words) -> Integers:
-        """In the flattened counters, from the halves of one hash (Kirsch and Mitzenmacher 2006)."""
+        """In the flattened counters, from the halves of one hash (Kirsch and Mitzenmacher 2006).
+
+        A warehouse must fill its counters by the same rule.
+        """
         start, step = (hashed & 0xFFFFFFFF).astype(np.int64), (hashed >> 32).astype(np.int64)
         rows = np.arange(self.depth)[:, np.newaxis]
         return np.asarray(rows * self.width + (start + rows * step) % self.width)

@@ -18,7 +18,7 @@ from synopses.base import Bounded, Synopsis, require_share, require_within
 from synopses.estimates import Bracket, Estimate, Noise
 from synopses.hashing import as_unit, hashes
 from synopses.intervals import Array, Interval
-from synopses.samplers import MOST_ROWS, NUMBER, require_columns, row_numbers, size_for
+from synopses.rows import MOST_ROWS, NUMBER, require_columns, row_numbers, size_for
 
 _VALUE, _CAPPED = "$value", "$capped"
 

@@ -1,5 +1,7 @@
 """MurmurHash3 for batches. Values that SQL holds equal, such as 1 and 1.0, hash alike."""
 
+from collections import defaultdict
+from decimal import Decimal
 from itertools import repeat
 
 import mmh3
@@ -30,12 +32,15 @@ def hashes(column: Column, salt: str) -> Words:
     if isinstance(kind, pa.BaseExtensionType):  # such as UUID
         return hashes(column.storage, salt)
     if types.is_decimal(kind):
-        exact = pa.float64() if kind.scale > 0 else pa.int64()
-        return hashes(column.cast(pa.string()).cast(exact), salt)
+        return _of_decimals(column.to_pylist(), salt)
     if types.is_integer(kind) or types.is_boolean(kind):
-        return of_words(column.to_numpy(zero_copy_only=False).astype(np.int64), seed("whole"))
+        whole = column.to_numpy(zero_copy_only=False)
+        found = of_words(words := whole.astype(np.int64), seed("whole"))
+        if kind == pa.uint64():
+            found[:, words < 0] = of_words(words[words < 0], seed("high"))
+        return found
     if types.is_floating(kind):
-        return _of_floats(column.to_numpy().astype(float), seed("whole"), seed("fraction"))
+        return _of_floats(column.to_numpy().astype(float), salt, seed("fraction"))
     if types.is_date(kind) or types.is_timestamp(kind):
         moments = column if types.is_timestamp(kind) else column.cast(pa.timestamp("s"))
         ticks = moments.cast(pa.int64()).to_numpy()
@@ -70,10 +75,27 @@ def _mixed(words: Words) -> Words:
     return np.asarray(words ^ (words >> 33))
 
 
-def _of_floats(numbers: Array, whole_seed: int, fraction_seed: int) -> Words:
+def _of_floats(numbers: Array, salt: str, seed: int) -> Words:
     numbers[np.isnan(numbers)] = np.nan  # of which there are many spellings
-    is_whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < 2.0**63)
+    found = of_words(numbers.view(np.int64), seed)
+    for kind, low, high in ((np.int64, -(2.0**63), 2.0**63), (np.uint64, 2.0**63, 2.0**64)):
+        fits = (numbers == np.floor(numbers)) & (numbers >= low) & (numbers < high)
+        found[:, fits] = hashes(pa.array(numbers[fits].astype(kind)), salt)
+    return found
+
+
+def _of_decimals(numbers: list[Decimal], salt: str) -> Words:
+    """Each as the integer or the double that it equals, or else by its digits."""
+    by_type: dict[str, dict[int, object]] = defaultdict(dict)
+    for place, number in enumerate(numbers):
+        top, bottom = number.as_integer_ratio()
+        if bottom == 1 and -(2**63) <= top < 2**64:
+            by_type["int64" if top < 0 else "uint64"][place] = top
+        elif number in (float(number), Decimal(str(float(number)))):
+            by_type["double"][place] = float(number)
+        else:
+            by_type["string"][place] = f"\0{top}/{bottom}"
     found = np.empty((2, len(numbers)), np.uint64)
-    found[:, is_whole] = of_words(numbers[is_whole].astype(np.int64), whole_seed)
-    found[:, ~is_whole] = of_words(numbers[~is_whole].view(np.int64), fraction_seed)
+    for kind, values in by_type.items():
+        found[:, list(values)] = hashes(pa.array(list(values.values()), kind), salt)
     return found

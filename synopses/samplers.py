@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -13,14 +11,13 @@ import numpy as np
 from synopses.allocation import Integers, all_groupings, congress
 from synopses.arrow import Table, as_table, pa, pc, stacked
 from synopses.base import Bounded, Synopsis, require_share, require_within
-from synopses.estimates import Estimate, Noise, rows_for_count
-from synopses.hashing import as_unit, hashes, of_words
+from synopses.estimates import Estimate, Noise
 from synopses.intervals import Array, Interval
 from synopses.levels import Levels
+from synopses.rows import MOST_ROWS, NUMBER, require_columns, row_numbers, size_for
 
 # A sampler's own columns, beside the user's.
-NUMBER, _ROWS, _RATE, _LOW, _HIGH = "$number", "$rows", "$rate", "$low ", "$high "
-MOST_ROWS = 2**40
+_ROWS, _RATE, _LOW, _HIGH = "$rows", "$rate", "$low ", "$high "
 _MOST_COLUMNS = 8
 
 
@@ -163,30 +160,6 @@ class CongressionalSampler(_RowSampler):
         if not set(by) <= set(self.by):
             raise ValueError(f"the sample groups only by {', '.join(self.by)}")
         return self._totals(by, column, where, confidence)
-
-
-def size_for(error: float, confidence: float, share: float) -> int:
-    require_share(error=error, confidence=confidence)
-    if not 0 < share <= 1:
-        raise ValueError(f"share must be above 0 and at most 1, not {share!r}")
-    # With room for the guard against unseen rows, and for the sample's own size to vary.
-    rows = rows_for_count(error, confidence)
-    return math.ceil((rows + 8 * math.sqrt(rows) + 10) / share)
-
-
-def row_numbers(rows: Table, first: int, salt: str) -> Array:
-    """Each row's permanent number, from its contents and its place in the stream."""
-    words = np.arange(first, first + len(rows))
-    for column in rows.columns:
-        with suppress(TypeError):
-            words = words ^ hashes(column.combine_chunks(), salt)[0].view(np.int64)
-        words = of_words(words, 0)[0].view(np.int64)
-    return as_unit(hashes(pa.array(words), salt)[0])
-
-
-def require_columns(rows: Table, names: Sequence[str]) -> None:
-    if missing := [name for name in names if name not in rows.column_names]:
-        raise ValueError(f"the rows have no column {missing[0]!r}")
 
 
 def _is_numeric(kind: Any) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
+from operator import itemgetter
 
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition
@@ -15,7 +17,7 @@ from aqua.warehouse.base import TableName
 
 _HIGHEST_RATE = 0.5  # beyond this a sample saves no time
 _BY_KEY = 0.27  # of the rate, for samples of whole keys, which fewer queries need
-_EXTRAS = 0.35
+_EXTRAS, _AMPLE_KEYS = 0.4, 400_000
 _FEWEST_ROWS = 1_000
 _HEADROOM = 0.99  # sizes are foreseen from a trial, which compresses a little worse
 
@@ -82,17 +84,17 @@ def choose(
 def _extras(
     survey: Survey, links: LinkFinder, table: TableName, seed: int, room: float
 ) -> list[Design]:
-    """Synopses of single columns, as far as they leave the table's sample most of its room."""
-    found, main, spent = list[Design](), links.main(table), 0.0
+    """Synopses of single columns, the smallest first, while the sample keeps most of its room."""
+    designs, main = list[Design](), links.main(table)
     for column in identifiers(links, survey, table, seed):
-        if main and main.columns == (column.name,) and column.is_clustered:
-            continue  # its sample by key counts it, and it is quick to look up
-        column.is_sampled = bool(main and main.columns == (column.name,))
-        for kind in dict.fromkeys(KINDS.values()):
-            for design in kind.suggestions(column, room):
-                if (total := spent + design.size(survey.warehouse)) <= _EXTRAS * room:
-                    found, spent = [*found, design], total
-    return found
+        is_main = main is not None and main.columns == (column.name,)
+        if not (is_main and column.is_clustered):  # which is counted by key, and quick to look up
+            column.is_sampled = is_main and column.distinct > _AMPLE_KEYS
+            kinds = dict.fromkeys(KINDS.values())
+            designs += (one for kind in kinds for one in kind.suggestions(column, room))
+    sized = sorted(((one.size(survey.warehouse), one) for one in designs), key=itemgetter(0))
+    spent = accumulate(size for size, _ in sized)
+    return [one for (_, one), total in zip(sized, spent, strict=True) if total <= _EXTRAS * room]
 
 
 def _share(design: Design) -> float:

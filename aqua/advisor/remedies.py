@@ -21,8 +21,9 @@ from aqua.rewriter.distinct import counted_columns
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants, Text
 from aqua.settings import Settings
-from aqua.warehouse.base import Family, TableName
+from aqua.warehouse.base import TableName
 from synopses.allocation import all_groupings, congress
+from synopses.countmin import CountMin
 from synopses.estimates import rows_for_count
 from synopses.intervals import Array
 
@@ -40,7 +41,7 @@ class Remedy(NamedTuple):
     table: TableName
     kind: str
     columns: list[str]
-    rate: float
+    rate: float  # 0 for a sketch
 
 
 def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list[Remedy]:
@@ -54,6 +55,8 @@ def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list
     root = max((alias for alias in block.tables if alias not in block.optional), key=known.rows)
     if not calls or any(name not in ESTIMATED for name, _ in calls):
         return []
+    if name := _most_frequent(known, root):
+        return [Remedy(known.tables[root], "count_min", [name], 0.0)]
     if keyed := _whole_keys(known, root):
         rate = _Pilot(known, root, constants, []).rate(settings) * (1 + (not block.per))
         # An unseen key could be the largest, so the sample must dwarf a few such.
@@ -101,13 +104,25 @@ def statement(remedy: Remedy, known: Knowledge, taken: Collection[str]) -> str:
     stem = "_".join([table.name, *(remedy.columns or [remedy.kind])]).lower()
     name = next(one for n in range(1, len(taken) + 2) if (one := f"{stem}_{n}") not in taken)
     columns = ", ".join(warehouse.sql(trees.name(column)) for column in remedy.columns)
-    step = 10 ** math.floor(math.log10(remedy.rate) - 1)
+    step = 10 ** math.floor(math.log10(remedy.rate or 1) - 1)
+    options = f" WITH (rate = {math.ceil(remedy.rate / step) * step:.2g})" if remedy.rate else ""
     return (
         f"CREATE SYNOPSIS {warehouse.sql(trees.name(name))} "
         f"ON {warehouse.sql(exp.table_(table.name, table.schema, quoted=True))} "
-        f"USING {remedy.kind}{f'({columns})' if columns else ''} "
-        f"WITH (rate = {math.ceil(remedy.rate / step) * step:.2g})"
+        f"USING {remedy.kind}{f'({columns})' if columns else ''}{options}"
     )
+
+
+def _most_frequent(known: Knowledge, root: str) -> str | None:
+    """The column, if the block only asks for its most frequent values."""
+    block, first = known.block, known.block.order[:1]
+    keys = [ref for ref in map(as_ref, block.keys) if ref and ref[0] == root]
+    is_top = block.limit and block.limit + block.offset < CountMin.heavy and first
+    counts = all(one.this is None or one.this.is_star for one in block.aggregates)
+    if is_top and counts and first[0].args.get("desc") and isinstance(first[0].this, exp.Count):
+        is_alone = len(keys) == 1 and block.used == set(keys) and not block.conditions
+        return keys[0][1] if is_alone and known.field(keys[0]).is_hashable else None
+    return None
 
 
 def _whole_keys(known: Knowledge, root: str) -> list[Ref]:
@@ -142,9 +157,7 @@ def _grouping_columns(known: Knowledge, root: str) -> list[str]:
         if known.is_small(alias):
             picked |= {other for other, _ in known.ties(alias, [*block.conditions, *block.joins])}
     fields = [known.field(ref) for ref in picked if ref and ref[0] == root]
-    return sorted(
-        one.name for one in fields if one.family is not Family.OTHER and not one.is_float
-    )[:MOST_COLUMNS]
+    return sorted(one.name for one in fields if not one.has_spellings)[:MOST_COLUMNS]
 
 
 class _Pilot:

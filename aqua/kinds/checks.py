@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from aqua.catalog.model import Definition
 from aqua.errors import ProgrammingError
-from aqua.warehouse.base import Family, Field, Warehouse
+from aqua.warehouse.base import Field, Warehouse
 
 
 def check_options(definition: Definition, known: Collection[str], *, cells: bool = False) -> None:
@@ -25,7 +25,7 @@ def field_named(definition: Definition, name: str, warehouse: Warehouse) -> Fiel
 def grouping_field(definition: Definition, name: str, warehouse: Warehouse) -> Field:
     """A column whose equal values cannot be told apart, so that one can stand for all."""
     field = field_named(definition, name, warehouse)
-    if field.family is Family.OTHER or field.is_float:
+    if field.has_spellings:
         raise unusable(definition, field)
     return field
 
@@ -41,6 +41,7 @@ def counted_field(definition: Definition, warehouse: Warehouse) -> Field:
 
 
 def unusable(definition: Definition, field: Field) -> ProgrammingError:
-    is_collated = (field.type, field.family) == ("VARCHAR", Family.OTHER)
-    spoken = "generated" if field.is_unsteady else "collated text" if is_collated else field.type
+    spoken = (
+        "generated" if field.is_unsteady else "collated text" if field.is_collated else field.type
+    )
     return ProgrammingError(f"{definition.kind} cannot use {field.name}, which is {spoken}")

@@ -13,7 +13,7 @@ from aqua.catalog.survey import Survey
 from aqua.warehouse.base import Family, TableName
 
 _NAMES = (*KEY_WORDS, "num", "number", "user", "customer", "session", "email", "ip", "sku", "url")
-_FEWEST_VALUES, _MOST_COLUMNS = 5_000, 3
+_FEWEST_VALUES, _MOST_COLUMNS = 5_000, 6
 # Text under any name will do if it is short, and few of a glimpse's values are different.
 _SHORT, _REPEATING = 12, 0.8
 
@@ -25,7 +25,7 @@ class Identifier:
     table: TableName
     name: str
     seed: int
-    is_sampled: bool = False  # by its values, in a synopsis that has been chosen
+    is_sampled: bool = False  # amply, by its values, in a synopsis that has been chosen
 
     def definition(self, kind: str) -> Definition:
         name = f"{self.table.name.lower()}_{kind}_{self.name}"

@@ -8,6 +8,7 @@ Each part proves that it has every group, so their rows line up.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +21,7 @@ from aqua.planner.plans import together
 from aqua.rewriter.assembly import Assembly, TooWide
 from aqua.rewriter.block import Ref
 from aqua.rewriter.costs import exact_seconds
-from aqua.rewriter.decline import NotWorthwhile, unsupported
+from aqua.rewriter.decline import Decline, NotWorthwhile, unsupported
 from aqua.rewriter.distinct import counted
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants
@@ -55,7 +56,12 @@ class Combined(Plan):
             self._places |= {node: (number, len(values) + at) for at, node in enumerate(nodes)}
             part = known.of(replace(plain, outputs=[*values, *nodes], must_be_sure=False))
             kinds = [Column("", "")] * len(values) + [Column("", "DOUBLE")] * len(nodes)
-            self._plans.append(plan(part, kinds))
+            try:
+                self._plans.append(plan(part, kinds))
+            except Decline as decline:
+                if counted(nodes[0]):
+                    raise
+                raise Decline(f"for the aggregates beside the distinct count, {decline}") from None
             seconds.append(sum(exact_seconds(part)))
         # Each part may take an equal share of the time, however quick it would be by itself.
         self._shares = [len(seconds) * one / sum(exact_seconds(known)) for one in seconds]
@@ -65,10 +71,8 @@ class Combined(Plan):
         try:
             return self._at(settings.error, warehouse, constants, settings)
         except _Short as short:
-            target = short.target
-        try:
-            return self._at(target, warehouse, constants, settings)
-        except _Short as short:
+            with suppress(Decline, _Short):
+                return self._at(short.target, warehouse, constants, settings)
             raise short.decline from None
 
     def _at(
@@ -95,13 +99,12 @@ class Combined(Plan):
             ]
             for part, at in map(self._places.__getitem__, self._assembly.aggregates)
         ]
-        intervals = np.array(found, float).reshape(len(found), len(rows[0]), 3).swapaxes(1, 2)
-        value, low, high = intervals.swapaxes(0, 1)
+        value, low, high = np.array(found, float).reshape(-1, 3).T
         if np.isnan(value).any() or (np.abs(value[low == high]) > _MOST_EXACT).any():
             raise unsupported("a NULL or very long number beside a distinct count")
         names = list(dict.fromkeys(name for part in parts for name in part.answer.synopses))
         try:
-            return together(parts, self._assembly.answer(rows[0], intervals, settings, names))
+            return together(parts, self._assembly.answer(rows[0], found, settings, names))
         except TooWide as decline:
             if not decline.error < 1:
                 raise

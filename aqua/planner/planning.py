@@ -21,15 +21,16 @@ from aqua.rewriter.aggregates import ESTIMATED, name_and_arguments
 from aqua.rewriter.block import SUBQUERY, Block, Union, function_name, has_aggregate, refs
 from aqua.rewriter.costs import exact_seconds
 from aqua.rewriter.decline import Decline, Postponed, each_possible, unsupported
-from aqua.rewriter.distinct import counted, counted_columns, without_needless_distinct
+from aqua.rewriter.distinct import counted, counted_columns
 from aqua.rewriter.functions import is_repeatable
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.normalise import Normaliser
 from aqua.rewriter.outer_joins import simplify_left_joins
+from aqua.rewriter.recounting import spellings
 from aqua.rewriter.templates import Constants, Text, slot
 from aqua.settings import Settings
 from aqua.tracker import Tracker
-from aqua.warehouse.base import Family, TableName, Warehouse
+from aqua.warehouse.base import TableName, Warehouse
 
 
 def noticed(catalog: Catalog) -> set[str]:
@@ -74,11 +75,7 @@ class Planning:
             found: list[str] = []
             for block in form.branches if isinstance(form, Union) else [form]:
                 known = self._knowledge(block, steady)
-                tables = known.tables.values()
-                if any(
-                    one.definition.table in tables and one not in known.synopses
-                    for one in self.catalog.synopses.values()
-                ):
+                if self._stale(known):
                     return ["REFRESH SYNOPSES"]
                 with suppress(Decline):
                     found += [
@@ -102,21 +99,12 @@ class Planning:
         steady &= is_repeatable(self.constants.query.tokens, self.warehouse)
         if isinstance(form, Block):
             return self._shortest(self._knowledge(form, steady), columns)
-        if form.order and any(map(self._is_collated, blocks)):
+        if form.order and any(
+            any(map(self._knowledge(block, steady).may_be_collated, block.outputs))
+            for block in blocks
+        ):
             raise unsupported("a UNION ALL that is sorted under a collation")
         return UnionPlan([self._branch(block, columns, steady) for block in blocks], form, columns)
-
-    def _is_collated(self, block: Block) -> bool:
-        fields = {alias: self.warehouse.fields(table) for alias, table in block.tables.items()}
-        odd = {
-            (alias, one.name)
-            for alias in fields
-            for one in fields[alias]
-            if one.family is Family.OTHER
-        }
-        return bool(odd & refs(*block.outputs)) or any(
-            tree.find(exp.Collate) for tree in block.outputs
-        )
 
     def _knowledge(self, block: Block, steady: bool) -> Knowledge:
         tables = set(block.every_table.values())
@@ -152,8 +140,13 @@ class Planning:
 
     def _block(self, known: Knowledge, columns: Sequence[Column]) -> Plan:
         if not (known.block.aggregated and any(map(has_aggregate, known.block.of_groups))):
-            raise Decline("the query has no aggregate to estimate")
+            stale = (one for one in self._stale(known) if KINDS[one.definition.kind].notices(one))
+            raise next(
+                map(self._as_stale, stale), Decline("the query has no aggregate to estimate")
+            )
         for node in known.block.aggregates:
+            if known.block.branches and node.find(exp.Distinct):
+                raise unsupported("a distinct count over a UNION ALL")
             if not counted(node) and (name := name_and_arguments(node)[0]) not in ESTIMATED:
                 raise unsupported(name.upper())
         synopses = self._on_own_tables(known)
@@ -171,9 +164,7 @@ class Planning:
             is_mixed = len(counted_columns(one)) > 1
             return Combined(one, columns, best) if is_mixed else best(one, columns)
 
-        plan = FirstOf(
-            each_possible(filter(None, [without_needless_distinct(known), known]), whole)
-        )
+        plan = FirstOf(each_possible(spellings(known), whole))
         return Shortlisted(shortlists, plan) if shortlists else plan
 
     def _on_own_tables(self, known: Knowledge) -> list[Synopsis]:
@@ -192,9 +183,18 @@ class Planning:
         fresh = [one for one in synopses if one in known.synopses]
         # A sample of a smaller table cannot stand in for a stale one of the largest.
         if all(one.definition.table != synopses[0].definition.table for one in fresh):
-            name, problem = synopses[0].definition.name, self._tracker.check(synopses[0]).problem
-            raise Decline(f"{name} is stale: {problem}; run REFRESH SYNOPSES")
+            raise self._as_stale(synopses[0])
         return fresh
+
+    def _stale(self, known: Knowledge) -> list[Synopsis]:
+        synopses, tables = self.catalog.synopses.values(), known.tables.values()
+        return [
+            one for one in synopses if one.definition.table in tables and one not in known.synopses
+        ]
+
+    def _as_stale(self, synopsis: Synopsis) -> Decline:
+        problem = self._tracker.check(synopsis).problem
+        return Decline(f"{synopsis.definition.name} is stale: {problem}; run REFRESH SYNOPSES")
 
     def _shortlists(self, known: Knowledge) -> dict[str, Branch]:
         """Put a slot for each subquery such as IN (<the top five>), which is answered first."""

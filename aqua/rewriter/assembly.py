@@ -10,13 +10,14 @@ from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sqlglot import exp
 
 from aqua.answer import Answer, Column, Row
 from aqua.rewriter.aggregates import Aggregates, position
 from aqua.rewriter.block import has_aggregate
 from aqua.rewriter.cells import Cells
-from aqua.rewriter.decline import Decline, unsupported
+from aqua.rewriter.decline import Decline, spoken_error, unsupported
 from aqua.rewriter.formulas import Formulas
 from aqua.rewriter.frames import Evaluator, Frame, as_numbers
 from aqua.rewriter.knowledge import Knowledge
@@ -28,7 +29,7 @@ from synopses.intervals import Array, Interval
 
 class TooWide(Decline):
     def __init__(self, names: Sequence[str], error: float, target: float) -> None:
-        reach = f"about {error:.1%}" if error < 1 else "no useful bound"
+        reach = spoken_error(error)
         super().__init__(f"{' with '.join(names)} would give {reach}, not {100 * target:g}%")
         self.error = error
 
@@ -62,14 +63,14 @@ class Assembly:
     def answer(
         self,
         rows: Sequence[Row],
-        intervals: Array,
+        intervals: ArrayLike,
         settings: Settings,
         names: Sequence[str],
-        unseen: Array | None = None,
+        unseen: ArrayLike | None = None,
     ) -> Answer:
         """Each group's row begins with its `values`.
 
-        `intervals` has the estimate and the two ends, by aggregate and group. `unseen` has them
+        `intervals` has, by aggregate and group, the estimate and the two ends. `unseen` has them
         for any group that is not among the rows, if there may be one.
         """
         with np.errstate(all="ignore"):
@@ -86,11 +87,12 @@ class Assembly:
                 return answer
         raise TooWide(names, measured.error, settings.error)
 
-    def _frame(self, numbers: Array, intervals: Array, settings: Settings) -> Frame:
-        groups, errors = intervals.shape[-1], multipliers(settings.confidence)[0]
+    def _frame(self, numbers: Array, intervals: ArrayLike, settings: Settings) -> Frame:
+        groups, errors = numbers.shape[1], multipliers(settings.confidence)[0]
+        each = np.reshape(np.array(intervals, float), (len(self.aggregates), groups, 3))
         given = [
             Bracket(value, Interval((low - value) / errors, (high - value) / errors))
-            for value, low, high in intervals
+            for value, low, high in each.swapaxes(1, 2)
         ]
         noise = Noise({}, np.zeros((1, groups)), settings.confidence)
         return Frame({}, {}, [], list(numbers), noise, np.zeros(groups, bool), given=given)

@@ -13,7 +13,7 @@ from sqlglot import exp
 from aqua import trees
 from aqua.rewriter.block import EITHER, SUBQUERY, Block, Union, conjuncts, function_name, refs
 from aqua.rewriter.decline import unsupported
-from aqua.warehouse.base import Family, Warehouse
+from aqua.warehouse.base import Warehouse
 
 
 def has_plain_rows(union: Union) -> bool:
@@ -93,7 +93,7 @@ def _bare_query(branch: Block, warehouse: Warehouse) -> exp.Select:
         raise unsupported("a UNION ALL that selects a subquery or an outer column")
     # One branch's collation would apply to the rows of all.
     if any(isinstance(node, exp.Collate) for node in nodes) or any(
-        (fields[ref].family, fields[ref].type) == (Family.OTHER, "VARCHAR") for ref in used
+        fields[ref].is_collated for ref in used
     ):
         raise unsupported("a UNION ALL of collated text")
     sources = (trees.source(warehouse.table(t), alias) for alias, t in branch.tables.items())

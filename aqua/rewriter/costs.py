@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from aqua.rewriter.aggregates import QUANTILES
-from aqua.rewriter.block import Ref, equated, function_name, is_constant, refs
+from aqua.rewriter.block import Ref, as_ref, equated, function_name, is_constant, refs
 from aqua.rewriter.knowledge import Knowledge
 
 _CALLS = (exp.Anonymous, exp.TimestampTrunc, exp.DateTrunc, exp.TimeToStr, exp.Extract, exp.Like)
@@ -36,8 +36,7 @@ def lookup_seconds(known: Knowledge, column: Ref) -> float:
     (alias, name), costs, facts = column, known.warehouse.costs, known.facts(column[0])
     indexed = (name,) in known.warehouse.declared_keys(known.tables[alias])
     is_quick = indexed or (facts and name in facts.clustered)
-    each = costs.value if known.field(column).family.numeric else costs.function
-    return costs.statement + (0 if is_quick else known.rows(alias) * each)
+    return costs.statement + (0 if is_quick else known.rows(alias) * _value_seconds(known, column))
 
 
 def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners: int) -> float:
@@ -60,21 +59,33 @@ def sampled_row_seconds(known: Knowledge, joins: int) -> float:
 def _row_seconds(known: Knowledge, joins: int) -> float:
     """For each row of the table that is aggregated."""
     block, costs = known.block, known.warehouse.costs
-    values = len(refs(*block.expressions))
+    values = sum(_value_seconds(known, ref) for ref in refs(*block.expressions))
     if not values:
         return 0.0  # a bare count, which the engine has at hand
     aggregates = set(block.aggregates)
+    crowded = sum(bool(one.find(exp.Distinct)) for one in aggregates) * (2 if block.keys else 1)
+    crowded += any(_is_varied(known, ref) for ref in filter(None, map(as_ref, block.keys)))
     later = (
         len(aggregates) * costs.aggregate
         + _calls(block.keys) * costs.function
         + len(block.keys) * max(len(block.sets), 1) * costs.lookup
-        + (_quantiles(known) + sum(bool(a.find(exp.Distinct)) for a in aggregates)) * costs.sort
+        + _quantiles(known) * costs.sort
+        + crowded * costs.crowded
     )
     is_filtered = not all(map(equated, block.conditions))
-    first = (
-        values * costs.value + _calls(block.conditions) * costs.function + 2 * joins * costs.lookup
-    )
+    first = values + _calls(block.conditions) * costs.function + 2 * joins * costs.lookup
     return first + later * (_PASSING if is_filtered else 1)
+
+
+def _value_seconds(known: Knowledge, column: Ref) -> float:
+    costs, is_text = known.warehouse.costs, known.field(column).type == "VARCHAR"
+    return costs.sort if is_text and _is_varied(known, column) else costs.value
+
+
+def _is_varied(known: Knowledge, column: Ref) -> bool:
+    """Whether it has too many values for the catalog to list."""
+    facts = None if known.is_small(column[0]) else known.facts(column[0])
+    return bool(facts and not any(column[1] in domain.columns for domain in facts.domains))
 
 
 def _calls(expressions: Iterable[exp.Expr]) -> int:

@@ -1,5 +1,6 @@
 """How any step says that a query must run exactly."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
@@ -22,6 +23,11 @@ class NotWorthwhile(Decline):
 
 def unsupported(what: str) -> Decline:
     return Decline(f"{what} cannot be estimated")
+
+
+def spoken_error(error: float) -> str:
+    """Rounded up, so that one which misses a target never reads as the target."""
+    return f"about {math.ceil(1000 * error) / 1000:.1%}" if error < 1 else "no useful bound"
 
 
 def each_possible(options: Iterable[_Option], attempt: Callable[[_Option], _Found]) -> list[_Found]:

@@ -1,15 +1,11 @@
-"""Reading COUNT(DISTINCT ...), and dropping a DISTINCT that changes nothing.
-
-SELECT count(DISTINCT sale_id) FROM sales   -- where sale_id is a key
-SELECT count(sale_id) FROM sales
-"""
+"""Reading COUNT(DISTINCT ...)."""
 
 from typing import NamedTuple
 
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import Ref, as_ref
+from aqua.rewriter.block import Block, Ref, as_ref, refs
 from aqua.rewriter.knowledge import Knowledge
 
 
@@ -42,13 +38,9 @@ def counted_columns(known: Knowledge) -> set[Ref | None]:
     return {found and found.column for found in map(counted, known.block.aggregates)}
 
 
-def without_needless_distinct(known: Knowledge) -> Knowledge | None:
-    """None if there is no such DISTINCT."""
-    block, is_changed = known.block.copy(), False
-    for node in () if block.per or block.branches else block.aggregates:
-        found = counted(node)
-        alias, name = found.column if found else ("", "")
-        if alias in block.tables and known.is_key(alias, {name}) and known.keeps_rows(alias):
-            call, is_changed = node.this if isinstance(node, exp.Filter) else node, True
-            call.set("this", call.this.expressions[0])
-    return known.of(block) if is_changed else None
+def tested_columns(block: Block) -> set[Ref]:
+    """Those that a block of distinct counts reads, but to count them."""
+    tests = [
+        test for call in filter(None, map(counted, block.aggregates)) for test in call.conditions
+    ]
+    return refs(*block.joins, *block.conditions, *block.keys, *tests)

@@ -25,7 +25,7 @@ _DIGITS = 1e15  # that a double keeps
 def equality(known: Knowledge, block: Block, column: Ref) -> tuple[exp.Expr, list[exp.Expr]] | None:
     """A condition, and its constants cast to the column's type, or to NULL where that fails."""
     for test in block.conditions:
-        constants = [*map(trees.bare, _compared(test, column))]
+        constants = [one for one in map(trees.bare, _compared(test, column)) if one != exp.Null()]
         is_short = 0 < len(constants) <= _MOST_CONSTANTS
         if is_short and all(_is_faithful(known, column, one) for one in constants):
             return test, [known.warehouse.as_value_of(known.field(column), c) for c in constants]

@@ -16,7 +16,7 @@ from aqua.rewriter.block import Block, Ref, equated, refs
 from aqua.rewriter.branches import split
 from aqua.rewriter.decline import Decline
 from aqua.tracker import Tracker
-from aqua.warehouse.base import Field, TableName, Warehouse
+from aqua.warehouse.base import Family, Field, TableName, Warehouse
 from synopses.intervals import Interval
 
 _Bands = Sequence[Mapping[str, Range]]
@@ -99,6 +99,15 @@ class Knowledge:
         while more := set(filter(is_fixed, block.tables.keys() - fixed)):
             fixed |= more
         return fixed == block.tables.keys()
+
+    def may_be_collated(self, tree: exp.Expr) -> bool:
+        is_odd = any(self.field(ref).family is Family.OTHER for ref in refs(tree))
+        return is_odd or bool(tree.find(exp.Collate))
+
+    def roots(self, table: TableName) -> list[str]:
+        """The aliases of a table that are not left joined."""
+        block = self.block
+        return [a for a, t in block.tables.items() if t == table and a not in block.optional]
 
     def table(self, alias: str) -> exp.Table:
         return self.warehouse.table(self.tables[alias])

@@ -70,7 +70,8 @@ class Normaliser:
     def _query(self, query: exp.Expr, place: _Place) -> Block | Union:
         if isinstance(query, exp.Subquery):
             only(query, {"this", "alias", "joins"})
-            return self._query(query.this, place)
+            found = self._query(query.this, place)
+            return self._as_rows(found)  # a union in brackets has its own types
         if isinstance(query, exp.Union) and not query.args.get("distinct"):
             only(query, _CLAUSES | {"this", "expression"})
             return self._union(query, self._with(query, place))
@@ -281,10 +282,14 @@ class Normaliser:
                 found = self._relation(item, place)
         else:
             raise unsupported("a query that reads from a function or a list of values")
-        if isinstance(found, Union) and branches.has_plain_rows(found):
-            found = branches.merged(found, self._warehouse)
+        found = self._as_rows(found)
         self._rename(found, alias.columns if alias else [])
         return found, label and self._warehouse.normalise(label)
+
+    def _as_rows(self, found: Block | Union) -> Block | Union:
+        if isinstance(found, Union) and branches.has_plain_rows(found):
+            return branches.merged(found, self._warehouse)
+        return found
 
     def _rename(self, found: Block | Union, columns: list[exp.Identifier]) -> None:
         block = found.branches[0] if isinstance(found, Union) else found

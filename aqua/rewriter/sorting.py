@@ -4,13 +4,9 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
-from sqlglot import exp
-
 from aqua import trees
 from aqua.answer import Column, Row
-from aqua.rewriter.block import refs
 from aqua.rewriter.knowledge import Knowledge
-from aqua.warehouse.base import Family
 
 
 class PlainKey(NamedTuple):
@@ -24,8 +20,7 @@ def plain_keys(known: Knowledge, columns: Sequence[Column]) -> list[PlainKey]:
     outputs, found = [*map(trees.bare, known.block.outputs)], []
     for item in known.block.order:
         value = trees.bare(item.this)
-        is_odd = any(known.field(ref).family is Family.OTHER for ref in refs(value))
-        if is_odd or value not in outputs or value.find(exp.Collate):
+        if value not in outputs or known.may_be_collated(value):
             return []
         if not known.warehouse.sorts_plainly(columns[at := outputs.index(value)].type):
             return []

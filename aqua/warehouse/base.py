@@ -70,6 +70,15 @@ class Field(NamedTuple):
         return self.family is Family.FRACTION and "(" not in self.type
 
     @property
+    def is_collated(self) -> bool:
+        return (self.type, self.family) == ("VARCHAR", Family.OTHER)
+
+    @property
+    def has_spellings(self) -> bool:
+        """Whether equal values can be told apart, as 'a' from 'A' or 0.0 from -0.0."""
+        return self.family is Family.OTHER or self.is_float
+
+    @property
     def is_wide(self) -> bool:
         """Of more than 64 bits, which an engine may fold together before it hashes them."""
         digits = self.type.removeprefix("DECIMAL(").partition(",")[0]
@@ -88,9 +97,6 @@ class Field(NamedTuple):
         """The type in which it is hashed, so that integers of different widths agree."""
         fits = self.family is Family.INTEGER and self.type != "UBIGINT"
         return "VARCHAR" if self.is_wide else "BIGINT" if fits else self.type
-
-    def hashed(self, value: exp.Expr) -> exp.Expr:
-        return value if self.hashed_as == self.type else exp.cast(value, self.hashed_as)
 
 
 class Link(NamedTuple):
@@ -127,7 +133,8 @@ class Costs:
     aggregate: float  # to add one value to an aggregate
     function: float  # to call a function on one value
     lookup: float  # to find one row's group; finding its partner in a join takes twice that
-    sort: float  # to give one value its place in a quantile
+    sort: float  # to give one value its place in a quantile, or to read text that seldom repeats
+    crowded: float  # to find one row's place among very many groups
 
 
 class Warehouse(ABC):
@@ -287,6 +294,10 @@ class Warehouse(ABC):
     @abstractmethod
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
         """A well-mixed hash of 64 bits."""
+
+    @abstractmethod
+    def hashable(self, field: Field, value: exp.Expr) -> exp.Expr:
+        """A value of the column, in a form that hashes alike for all that equal it."""
 
     @abstractmethod
     def hash_family(self) -> str:

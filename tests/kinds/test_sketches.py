@@ -18,6 +18,8 @@ TOP = "SELECT product_id, count(*) AS n FROM events GROUP BY 1 ORDER BY n DESC"
     "sql",
     [
         f"SELECT {USERS} FROM events",
+        "SELECT place_id, count(user_id) FROM (SELECT DISTINCT place_id, user_id FROM events) "
+        "WHERE place_id < 3 GROUP BY 1",
         f"SELECT date_trunc('month', day), {USERS} FROM events GROUP BY 1 ORDER BY 1 DESC LIMIT 2",
         f"SELECT region, {USERS} FROM located WHERE day BETWEEN '2026-01-05' AND '2026-01-20' "
         "AND user_id IS NOT NULL GROUP BY CUBE (region)",
@@ -64,7 +66,7 @@ def test_count_min_never_undercounts(events, truth):
     "sql",
     [
         "SELECT * FROM events WHERE event_id = 5",
-        "SELECT amount * 2, region FROM located WHERE event_id IN (1, 3, -5) ORDER BY 1 LIMIT 1",
+        "SELECT amount * 2, region FROM located WHERE event_id IN (1, 3, NULL) ORDER BY 1 LIMIT 1",
         "SELECT count(*), sum(amount), max(day) FROM events WHERE event_id = '7' AND amount > 2",
         "SELECT EXISTS (SELECT 1 FROM events WHERE event_id = 9)",
         "SELECT EXISTS (SELECT 1 FROM events WHERE event_id = 11)",
@@ -82,6 +84,8 @@ def test_bloom_answers_for_an_absent_key(events, truth, sql):
     [
         (f"SELECT {USERS} FROM events WHERE amount > 5", "not kept BY events.amount"),
         (f"SELECT {USERS} FROM events WHERE user_id > 5", "not kept BY events.user_id"),
+        ("SELECT count(*) FROM (SELECT DISTINCT user_id FROM events)", "no sample"),
+        (f"SELECT {USERS}, count(*) FROM events", "beside the distinct count, there is no sample"),
         (f"SELECT {USERS} FROM events ERROR WITHIN 1%", "not 1%"),
         (f"{TOP} LIMIT 80", "cannot settle"),
         (f"{TOP.removesuffix('DESC')}, 1 LIMIT 3", "cannot settle"),
@@ -104,6 +108,13 @@ def test_a_key_of_the_wrong_type_gives_the_warehouse_s_error(events):
     for sql in ("FROM events WHERE event_id", "SELECT count(*) FROM events WHERE product_id"):
         with pytest.raises(aqua.DataError, match="soon"):
             events.execute(f"{sql} = 'soon'")
+
+
+def test_explain_names_a_count_min(events):
+    sql = "SELECT user_id, count(*) FROM events GROUP BY 1 ORDER BY 2 DESC LIMIT 2"
+    events.execute(dict(events.execute(f"EXPLAIN {sql}").fetchall())["suggestion"])
+    [name] = events.answer(sql).synopses
+    events.execute(f"DROP SYNOPSIS {name}")
 
 
 def test_might_contain(events):

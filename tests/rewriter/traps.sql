@@ -74,3 +74,5 @@ SELECT nullif(k, 2) AS a, ['b', 'É', 'Z'][j + 1] AS b, count(*) FROM t GROUP BY
 SELECT nullif(k, 2) AS a, count(*) FROM t GROUP BY ALL ORDER BY a DESC LIMIT 4
 
 SELECT ['b', 'a', 'Z'][j + 1] COLLATE nocase AS b, count(*) FROM t GROUP BY ALL ORDER BY b LIMIT 2
+
+SELECT k, count(*) FROM ((SELECT k FROM t UNION ALL SELECT j::DECIMAL(4, 1) FROM t) UNION ALL SELECT 'z') GROUP BY k

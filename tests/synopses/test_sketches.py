@@ -33,6 +33,10 @@ def test_words_hash_as_mmh3_does():
         ([0.0], [-0.0], [0]),
         ([1.1], [Decimal("1.1")], [Decimal("1.100")]),
         ([np.nan], [-np.nan]),
+        ([2**63], np.array([2**63], np.uint64), [2.0**63], [Decimal(2**63)]),
+        ([2**53 + 1], [Decimal(2**53 + 1)], pa.array([Decimal(2**53 + 1)], pa.decimal128(30, 2))),
+        ([2**70 + 1], [Decimal(2**70 + 1)]),
+        (["a\0b"], np.array(["a\0b"])),
         (["é"], np.array(["é"]), pa.array(["é"]).dictionary_encode(), iter(["é"])),
         ([UUID(int=5)], [UUID(int=5)]),
         (
@@ -49,10 +53,17 @@ def test_equal_values_count_once(batches):
 
 def test_different_values_count_apart():
     batches = [1], ["1"], [1.5], [date(1970, 1, 1)], [0], [2**53], [2**53 + 1], [""]
-    assert round(_filled(HyperLogLog(), *batches).estimate().value) == len(batches)
+    batches += (
+        [-1],
+        [2**64 - 1],
+        [3, 2.5, Decimal("4.5")],
+        [date(2020, 1, 1), datetime(2020, 1, 1, 5)],
+    )
+    batches += ([Decimal("1234567890123456789.01") + i for i in range(3)],)
+    assert round(_filled(HyperLogLog(), *batches).estimate().value) == sum(map(len, batches))
 
 
-@pytest.mark.parametrize("batch", ["text", [1, "a"], [[1]], [2**70], [object()]])
+@pytest.mark.parametrize("batch", ["text", [1, "a"], [[1]], {"a": [1]}, 5, [object()]])
 def test_a_bad_batch_is_refused(batch):
     with pytest.raises(TypeError, match=r"batch|cannot be hashed"):
         HyperLogLog().update(batch)

@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-from sqlglot import exp
 
 from aqua.answer import Column
 from aqua.catalog.links import LinkFinder
@@ -44,7 +43,6 @@ class Sample(Kind):
             design = SampleDesign(definition, survey, column.links)
             rate = min(_VALUES * each / rows, _SHARE * room / design.size(survey.warehouse))
             if rate * rows >= _FEWEST_VALUES * each:
-                column.is_sampled = True
                 yield SampleDesign(
                     replace(definition, options={"rate": rate}), survey, column.links
                 )
@@ -69,9 +67,8 @@ class Sample(Kind):
 
 
 def _source(synopsis: Synopsis, layout: Layout, known: Knowledge, *, paired: bool) -> Source:
-    block, table = known.block, synopsis.definition.table
-    roots = [a for a, t in block.tables.items() if t == table and a not in block.optional]
-    if not roots:
+    table = synopsis.definition.table
+    if not (roots := known.roots(table)):
         raise Decline(f"{table.name} is not the table whose rows are aggregated")
     found = each_possible(roots, lambda root: Source(synopsis, layout, known, root, paired=paired))
     return min(found, key=lambda one: one.unit_rows)
@@ -79,8 +76,8 @@ def _source(synopsis: Synopsis, layout: Layout, known: Knowledge, *, paired: boo
 
 def _pool_of_branches(synopsis: Synopsis, known: Knowledge) -> Pool:
     """This synopsis wherever it serves, and in other branches the largest that does."""
-    if known.block.per or any(node.find(exp.Distinct) for node in known.block.aggregates):
-        raise unsupported("a distinct count or per-key aggregate over a UNION ALL")
+    if known.block.per:
+        raise unsupported("an aggregate of per-key aggregates over a UNION ALL")
     parts: list[Source | Knowledge] = []
     for branch in known.branches:
         simplify_left_joins(branch)

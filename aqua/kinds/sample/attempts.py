@@ -22,7 +22,7 @@ from aqua.kinds.sample.values import ValueCounts, ValueRows
 from aqua.rewriter.aggregates import Aggregates
 from aqua.rewriter.block import as_ref, has_aggregate
 from aqua.rewriter.cells import Cells, Measured
-from aqua.rewriter.decline import unsupported
+from aqua.rewriter.decline import spoken_error, unsupported
 from aqua.rewriter.formulas import Formulas
 from aqua.rewriter.frames import Frame
 from aqua.rewriter.knowledge import Knowledge
@@ -74,8 +74,10 @@ class Attempts:
         is_one_row = len(block.per) == 1 and as_ref(block.per[0])
         self._unit_rows = 1 if is_one_row else source.unit_rows * pool.overlap
         self._guarded_rows = 1 if source.counts_values else self._unit_rows  # that a unit adds
-        counts = ValueCounts(pool.known, has_doubt=source.has_doubt)
-        formulas = Formulas(counts if source.counts_values else Aggregates(pool.known))
+        counts = (
+            ValueCounts(pool.known, has_doubt=source.has_doubt) if source.counts_values else None
+        )
+        formulas = Formulas(counts or Aggregates(pool.known))
         self.cells = Cells(known, formulas, columns)
         by_strata = source.is_boosted and source.unit is None and not block.branches
         self.coverage = Coverage(known, layout if by_strata else replace(layout, strata=None), root)
@@ -91,9 +93,7 @@ class Attempts:
         self._may_be_whole = by_strata and (bool(layout.strata) or pool.bands[0] > 0)
         self.moments = Moments(
             known,
-            ValueRows(known, pool, counts)
-            if source.counts_values
-            else Rows(known, pool, formulas.aggregates),
+            ValueRows(known, pool, counts) if counts else Rows(known, pool, formulas.aggregates),
             formulas,
             self.coverage.tags,
             order=order,
@@ -166,10 +166,8 @@ class Attempts:
             beyond = range(self.first - steps(16), self.first, LEVELS_PER_HALVING)
         failing = bisect_left(beyond, True, key=lambda other: not self._passes(evidence, other))
         needed = beyond[failing - 1] if failing else self.first - steps(1e6)
-        reach = f"about {best:.1%}" if best < 1 else "no useful bound"
-        shortfall = (
-            f"{self._name} is too small for {100 * settings.error:g}%: it would give {reach}"
-        )
+        target, reach = f"{100 * settings.error:g}%", spoken_error(best)
+        shortfall = f"{self._name} is too small for {target}: it would give {reach}"
         return Attempt(None, min(needed, level - 1), fewest, shortfall)
 
     def _passes(self, evidence: _Evidence, level: int) -> bool:
@@ -242,7 +240,7 @@ class Attempts:
         seen = evidence.cut_off * self.levels.rate(level) / self.levels.rate(evidence.level)
         if seen:
             excess = self.levels.excess_weights(level, self._bands) + 1
-        doubtful = self._pool.main.has_doubt * sum(self._pool.main.layout.capped[max(level, 0) :])
+        doubtful = self._pool.main.has_doubt * self._pool.main.layout.capped_at(level)
         room = self._most_units(seen + doubtful, excess + bool(doubtful), level, confidence)
         room = room / multipliers(confidence)[1]
         noise = replace(

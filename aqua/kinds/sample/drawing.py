@@ -35,7 +35,7 @@ def draw(
     outputs = [trees.named(trees.column(name, _TABLE), stored) for name, stored in columns.items()]
     outputs.append(trees.named(exp.cast(boost, "TINYINT"), BOOST))
     identity = warehouse.hash(
-        [one.hashed(trees.column(one.name, _TABLE)) for one in key]
+        [warehouse.hashable(one, trees.column(one.name, _TABLE)) for one in key]
         if key
         else [trees.column(n, _TABLE) for n in columns]
     )

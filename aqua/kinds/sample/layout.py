@@ -49,6 +49,9 @@ class Layout:
     def is_boosted(self) -> bool:
         return len(self.population) > 1
 
+    def capped_at(self, level: int) -> int:
+        return sum(self.capped[max(level, 0) :])
+
     def to_json(self) -> Any:
         return asdict(self)
 

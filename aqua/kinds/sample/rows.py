@@ -34,7 +34,11 @@ class Rows:
         self._aggregates = aggregates
         # Grouped by nothing but the unit, a first grouping leaves one row for each.
         self.by_unit = pool.main.unit is not None and len(self._block.per) != 1
-        if self.by_unit and (aggregates.ordered or self._block.sets):
+        if (
+            self.by_unit
+            and not pool.main.counts_values
+            and (aggregates.ordered or self._block.sets)
+        ):
             raise unsupported("a quantile or grouping sets over a join that fans out")
 
     def over_groups(self, tree: exp.Expr, passed: dict[str, exp.Expr]) -> exp.Expr:

@@ -19,7 +19,7 @@ from aqua.kinds.sample.partners import Partner, find_partners, samples_of
 from aqua.rewriter import writing
 from aqua.rewriter.block import Ref, as_ref, equated, refs
 from aqua.rewriter.decline import Decline
-from aqua.rewriter.distinct import counted_columns
+from aqua.rewriter.distinct import counted_columns, tested_columns
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import slot
 from synopses.levels import LEVELS_PER_HALVING, Levels
@@ -55,10 +55,7 @@ class Source:
             raise Decline(f"COUNT(DISTINCT) needs a distinct sample or an hll of {spoken}")
         if layout.capped and not self.counts_values:
             raise Decline(f"{name} lacks rows of frequent values, so it can only count values")
-        # If nothing else of a row is read, any one stands for all that have its value.
-        self.has_doubt = bool(layout.capped) and any(
-            r[0] == root and r != self.key for r in block.used
-        )
+        self.has_doubt = bool(layout.capped) and not self._reads_only_key()
         self.capped_values = slot(self._slot("capped"))
         self.partners: dict[str, Partner] = {}
         if paired and keys:
@@ -104,8 +101,14 @@ class Source:
         return {
             self._slot("level"): trees.integer(level),
             self._slot("weight"): trees.real(1 / levels.rate(level)),
-            self._slot("capped"): trees.integer(sum(self.layout.capped[level:])),
+            self._slot("capped"): trees.integer(self.layout.capped_at(level)),
         } | {alias: trees.integer(one.level(rate)) for alias, one in self.partners.items()}
+
+    def _reads_only_key(self) -> bool:
+        """Then any one row stands for all that have its value."""
+        block = self.known.block
+        read = tested_columns(block) if self.known.field(self.key).has_spellings else set()
+        return not any(ref[0] == self.root for ref in read | (block.used - {self.key}))
 
     def _slot(self, name: str) -> str:
         return f"{name} of {self.synopsis.storage}"

@@ -47,8 +47,8 @@ class ValueCounts(Aggregates):
 
 class ValueRows(Rows):
     def __init__(self, known: Knowledge, pool: Pool, counts: ValueCounts) -> None:
-        self._known, self._block, self._pool, self._counts = known, known.block, pool, counts
-        self.by_unit, self._weight = True, pool.main.weight
+        super().__init__(known, pool, counts)
+        self._counts, self._weight = counts, pool.main.weight
 
     def units(self) -> exp.Expr:
         return trees.count_distinct(UNIT)

@@ -22,7 +22,8 @@ from aqua.catalog.survey import Survey
 from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
-from aqua.kinds.sketch.design import SketchDesign, hashed, loaded
+from aqua.kinds.sketch.design import SketchDesign, hashed
+from aqua.kinds.sketch.memory import loaded
 from aqua.rewriter import costs, writing
 from aqua.rewriter.block import Block, Ref
 from aqua.rewriter.decline import Decline, NotWorthwhile

@@ -7,6 +7,7 @@ noisy. The list answers for the largest groups, since no other value has more ro
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,13 @@ from aqua.answer import Column
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Synopsis
 from aqua.catalog.survey import Survey
-from aqua.errors import DataError
 from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
-from aqua.kinds.sketch.design import SketchDesign, hashed, loaded
-from aqua.kinds.sketch.plan import SketchPlan, roots
-from aqua.rewriter.block import as_ref
+from aqua.kinds.sketch.design import SketchDesign, hashed
+from aqua.kinds.sketch.memory import loaded
+from aqua.kinds.sketch.plan import SketchPlan
+from aqua.rewriter.block import Block, as_ref, refs
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.equalities import equality
 from aqua.rewriter.knowledge import Knowledge
@@ -53,11 +54,17 @@ class CountMins(Kind):
 
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
         block, [name] = known.block, synopsis.definition.columns
-        for root in roots(synopsis, known):
+        for root in known.roots(synopsis.definition.table):
             used = {ref for ref in block.used if ref[0] == root}
             counts = block.aggregates and all(_counts_rows(one, known) for one in block.aggregates)
-            if counts and used == {(root, name)} and known.keeps_rows(root):
-                return [_Plan(synopsis, known, root, columns)]
+            if not (counts and used == {(root, name)} and known.keeps_rows(root)):
+                continue
+            test, keys = equality(known, block, (root, name)) or (None, [])
+            if known.field((root, name)).has_spellings and _is_spelling_read(block, root, test):
+                raise Decline(f"{synopsis.definition.name} knows one spelling of each value")
+            if keys and synopsis.layout["rest"]:
+                return [_Given(synopsis, known, root, columns, keys)]
+            return [_Frequent(synopsis, known, root, columns)]
         return []
 
 
@@ -80,7 +87,7 @@ class _Design(SketchDesign):
         [(rest,)] = warehouse.query(ranked) or [(0,)]  # the most rows of a value that is not listed
         is_listed = exp.or_(rest < _ROWS, trees.is_null(_VALUE))
 
-        row = trees.column("row")
+        row = trees.column("row")  # placed as in CountMin
         start, step = (exp.cast(trees.bits(_HASH, at, 2**32), "BIGINT") for at in (0, 32))
         place = row * self._width + (start + row * step) % self._width
         counters = trees.select(
@@ -95,60 +102,78 @@ class _Design(SketchDesign):
         return layout, [listed.order_by(_ROWS.desc()), counters.order_by(_PLACE)]
 
 
-class _Plan(SketchPlan):
+class _Frequent(SketchPlan):
+    """From the list alone."""
+
     def __init__(
         self, synopsis: Synopsis, known: Knowledge, root: str, columns: Sequence[Column]
     ) -> None:
         super().__init__(synopsis, known, root, columns)
-        warehouse, block, [name] = known.warehouse, known.block, synopsis.definition.columns
-        listed = trees.source(warehouse.own(synopsis.storage), "listed")
-        rest, self._unseen = synopsis.layout["rest"], None
-        values = [trees.column(_ROWS.name, root)]
-        totals: list[exp.Expr] = [trees.total(_ROWS)]
-        lists: list[exp.Expr] = []
-        self._is_lookup = bool(rest and (found := equality(known, block, (root, name))))
-        if self._is_lookup and found:
-            asked = trees.column("asked")
-            each = exp.values([(one,) for one in found[1]], "constants", [asked.name])
-            once = trees.source(trees.select([asked], each, distinct=True), "once")
-            unlisted = hashed(warehouse, synopsis.definition, known.field((root, name)), asked)
-            other = trees.named(exp.case().when(trees.is_null(_ROWS), unlisted), _HASH.name)
-            join = exp.Join(this=listed, side="LEFT", on=asked.eq(_VALUE))
-            sketch = trees.select([trees.named(asked, name), _ROWS, other], once, join)
-            values.append(trees.column(_HASH.name, root))
-            lists.append(trees.listed(_HASH, _HASH))
-        else:
-            sketch = trees.select([trees.named(_VALUE, name), _ROWS], listed)
-            is_by_value = (root, name) in map(as_ref, block.keys) and not block.sets
-            if rest and not (is_by_value and self._assembly.selector.can_exclude):
-                raise Decline(f"{self._name} knows only given values, and the most frequent")
-            if rest:
-                self._unseen = np.tile(
-                    [[rest], [0], [rest]], (len(self._assembly.aggregates), 1, 1)
-                )
-        if block.sets and self._is_lookup:
-            raise Decline(f"{self._name} cannot tell which of these values exist")
-        self._query = self._text(self._rows(sketch, values), totals, lists)
+        block, [name], self._rest = (
+            known.block,
+            synopsis.definition.columns,
+            synopsis.layout["rest"],
+        )
+        is_by_value = (root, name) in map(as_ref, block.keys) and not block.sets
+        if self._rest and not (is_by_value and self._assembly.selector.can_exclude):
+            raise Decline(f"{self._name} knows only given values, and the most frequent")
+        listed = known.warehouse.own(synopsis.storage)
+        sketch = trees.select([trees.named(_VALUE, name), _ROWS], listed)
+        rows = self._rows(sketch, [trees.column(_ROWS.name, root)])
+        self._query = self._text(rows, [trees.total(_ROWS)], [])
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
-        self._require_gain(settings)
-        try:
-            rows = warehouse.fetch_arrays(*(query := self._query.render(constants)))
-        except DataError:
-            raise Decline("a filter fails on a value that the table may not have") from None
-        at = len(self._assembly.values)
-        intervals = np.array([row[at] or 0 for row in rows], float) * np.ones((3, 1))
-        for number, row in enumerate(rows if self._is_lookup else ()):
-            if row[-1] is not None:
-                intervals[:, number] += self._sketch(warehouse).total(row[-1], settings.confidence)
-        if self._is_lookup and self._known.block.keys:
-            if ((intervals[1] == 0) & (intervals[2] > 0)).any():
+        query, rows = self._read(warehouse, constants, settings)
+        counts = np.array([row[-1] or 0 for row in rows], float).repeat(3)
+        width = len(self._assembly.aggregates)
+        unseen = [self._rest, 0, self._rest] * width if self._rest else None
+        answer = self._assembly.answer(rows, [counts] * width, settings, [self._name], unseen)
+        return Result(answer, query, "the most frequent values")
+
+
+class _Given(SketchPlan):
+    """For values that a filter names: from the list, or else from the counters."""
+
+    def __init__(
+        self,
+        synopsis: Synopsis,
+        known: Knowledge,
+        root: str,
+        columns: Sequence[Column],
+        keys: list[exp.Expr],
+    ) -> None:
+        super().__init__(synopsis, known, root, columns)
+        warehouse, [name], asked = (
+            known.warehouse,
+            synopsis.definition.columns,
+            trees.column("asked"),
+        )
+        field = known.field((root, name))
+        if known.block.sets or (known.block.keys and field.has_spellings):
+            raise Decline(f"{self._name} cannot tell which of these values exist")
+        each = exp.values([(one,) for one in keys], "constants", [asked.name])
+        once = trees.source(trees.select([asked], each, distinct=True), "once")
+        unlisted = hashed(warehouse, synopsis.definition, field, asked)
+        other = trees.named(exp.case().when(trees.is_null(_ROWS), unlisted), _HASH.name)
+        listed = trees.source(warehouse.own(synopsis.storage), "listed")
+        join = exp.Join(this=listed, side="LEFT", on=asked.eq(_VALUE))
+        sketch = trees.select([trees.named(asked, name), _ROWS, other], once, join)
+        rows = self._rows(sketch, [trees.column(one.name, root) for one in (_ROWS, _HASH)])
+        self._query = self._text(rows, [trees.total(_ROWS)], [trees.listed(_HASH, _HASH)])
+
+    def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
+        query, rows = self._read(warehouse, constants, settings)
+        found = np.array([row[-2] or 0 for row in rows], float).repeat(3).reshape(-1, 3)
+        for interval, (*_, hashes) in zip(found, rows, strict=True):
+            if hashes is not None:
+                interval += self._sketch(warehouse).total(hashes, settings.confidence)
+        if self._known.block.keys:
+            _, surely, possibly = found.T > 0
+            if (surely != possibly).any():
                 raise Decline(f"{self._name} cannot tell which of these values exist")
-            rows = [row for row, most in zip(rows, intervals[2], strict=True) if most]
-            intervals = intervals[:, intervals[2] > 0]
-        each = np.tile(intervals, (len(self._assembly.aggregates), 1, 1))
-        answer = self._assembly.answer(rows, each, settings, [self._name], self._unseen)
-        return Result(answer, query, "counters" if self._is_lookup else "the most frequent values")
+            rows, found = list(compress(rows, surely)), found[surely]
+        each = [found] * len(self._assembly.aggregates)
+        return Result(self._assembly.answer(rows, each, settings, [self._name]), query, "counters")
 
     def _sketch(self, warehouse: Warehouse) -> CountMin:
         [storage], layout = self._synopsis.auxiliary, self._synopsis.layout
@@ -159,7 +184,12 @@ class _Plan(SketchPlan):
             sketch.counters.flat[places] = counts
             return sketch
 
-        return loaded(storage, min(16 * layout["width"] * layout["depth"], 2**28), load)
+        return loaded(storage, 16 * layout["width"] * layout["depth"], load)
+
+
+def _is_spelling_read(block: Block, root: str, equality: exp.Expr | None) -> bool:
+    others = [tree for tree in (*block.joins, *block.conditions) if tree is not equality]
+    return any(a == root for a, _ in refs(*others, *(k for k in block.keys if not as_ref(k))))
 
 
 def _counts_rows(aggregate: exp.Expr, known: Knowledge) -> bool:

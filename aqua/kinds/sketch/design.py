@@ -1,12 +1,10 @@
 """What the designs of all sketches share."""
 
-import threading
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
-from cachetools import LRUCache
 from sqlglot import exp
 
 from aqua import trees
@@ -17,11 +15,6 @@ from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
 from aqua.kinds.checks import counted_field
 from aqua.warehouse.base import Field, TableName, Warehouse
-
-_Loaded = TypeVar("_Loaded")
-
-_LOADED: LRUCache[Hashable, Any] = LRUCache(2**29, getsizeof=lambda entry: entry[0])
-_LOCK = threading.Lock()
 
 
 class SketchDesign(Design):
@@ -59,16 +52,4 @@ class SketchDesign(Design):
 def hashed(warehouse: Warehouse, definition: Definition, field: Field, value: exp.Expr) -> exp.Expr:
     """Salted apart from every other use. A sketch over a sample with its hash is badly biased."""
     salt = zlib.crc32(f"{definition.kind} {definition.seed}".encode())
-    return warehouse.hash([field.hashed(value), trees.integer(salt)])
-
-
-def loaded(key: Hashable, size: int, load: Callable[[], _Loaded]) -> _Loaded:
-    """A part of a sketch of so many bytes, kept for the process. Its key must name a build."""
-    with _LOCK:
-        entry = _LOADED.get(key)
-    if entry is None:
-        entry = size, load()
-        with _LOCK:
-            _LOADED[key] = entry
-    found: _Loaded = entry[1]
-    return found
+    return warehouse.hash([warehouse.hashable(field, value), trees.integer(salt)])

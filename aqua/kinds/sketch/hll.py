@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from sqlglot import exp
 
 from aqua import trees
@@ -22,7 +21,7 @@ from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options, grouping_field
 from aqua.kinds.identifiers import Identifier
 from aqua.kinds.sketch.design import SketchDesign
-from aqua.kinds.sketch.plan import SketchPlan, roots
+from aqua.kinds.sketch.plan import SketchPlan
 from aqua.rewriter.assembly import TooWide
 from aqua.rewriter.block import as_ref
 from aqua.rewriter.decline import Decline
@@ -36,7 +35,7 @@ from synopses.hyperloglog import MOST_RANK, HyperLogLog
 _SLOT, _BITS = "aqua slot", "aqua bits"
 _WORDS_PER_CELL, _WORD_BYTES = 0.2, 9  # the first is for each register
 _MERGE_SECONDS, _GROUP_SECONDS = 1e-8, 4e-4  # for each word; for each estimate
-_SHARE = 0.05
+_SHARE, _COARSE = 0.1, 0.035
 
 
 class HyperLogLogs(Kind):
@@ -44,18 +43,20 @@ class HyperLogLogs(Kind):
         return _Design(definition, survey)
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
-        """Where a value has too many rows for a distinct sample. By day, if there is room."""
-        if column.is_sampled or column.is_unique:
+        """By day if there is room, at a lower precision if need be."""
+        if column.is_unique:
             return
         survey, definition = column.survey, column.definition("hll")
         glimpse = survey.glimpse(definition.table).columns
         days = [name for name, seen in glimpse.items() if seen.field.family is Family.DATE]
-        designs = (_Design(replace(definition, cells=by), survey) for by in (days[:1], []))
+        daily = replace(definition, cells=days[:1])
+        choices = daily, replace(daily, options={"error": _COARSE}), definition
+        designs = (_Design(one, survey) for one in choices)
         yield from [one for one in designs if one.size(survey.warehouse) <= _SHARE * room][:1]
 
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
         [name], wanted = synopsis.definition.columns, counted_columns(known)
-        for root in roots(synopsis, known):
+        for root in known.roots(synopsis.definition.table):
             if wanted and wanted <= known.equal_to((root, name)):
                 return [_Plan(synopsis, known, root, columns)]
         return []
@@ -125,20 +126,18 @@ class _Plan(SketchPlan):
         self.cost = (self.cost[0] + _MERGE_SECONDS * synopsis.rows,)
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
-        self._require_gain(settings)
         # A small count does up to a third better than a large one.
         if (
             error := HyperLogLog(self._precision).error(settings.confidence)
         ) > 1.5 * settings.error:
             raise TooWide([self._name], error, settings.error)
-        rows = warehouse.fetch_arrays(*(query := self._query.render(constants)))
+        query, rows = self._read(warehouse, constants, settings)
         self._require_gain(settings, _GROUP_SECONDS * len(rows) * self._lists / 2)
         found = [
             [self._estimate(row[at], row[at + 1], settings) for row in rows]
             for at in range(-self._lists, 0, 2)
         ]
-        intervals = np.array(found).reshape(len(found), len(rows), 3).swapaxes(1, 2)
-        answer = self._assembly.answer(rows, intervals, settings, [self._name])
+        answer = self._assembly.answer(rows, found, settings, [self._name])
         return Result(answer, query, "the cells that pass the filters")
 
     def _estimate(self, slots: Any, words: Any, settings: Settings) -> Sequence[float]:

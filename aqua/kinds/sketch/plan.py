@@ -5,18 +5,22 @@ from collections.abc import Iterable, Sequence
 from sqlglot import exp
 
 from aqua import trees
-from aqua.answer import Column
+from aqua.answer import Column, Row
 from aqua.catalog.model import Synopsis
+from aqua.errors import DataError
 from aqua.kinds.base import Plan
 from aqua.rewriter import costs, writing
 from aqua.rewriter.assembly import Assembly
-from aqua.rewriter.decline import NotWorthwhile
+from aqua.rewriter.decline import Decline, NotWorthwhile
 from aqua.rewriter.knowledge import Knowledge
-from aqua.rewriter.templates import Text
+from aqua.rewriter.templates import Constants, Rendered, Text
 from aqua.settings import Settings
+from aqua.warehouse.base import Warehouse
 
 
 class SketchPlan(Plan):
+    _query: Text
+
     def __init__(
         self, synopsis: Synopsis, known: Knowledge, root: str, columns: Sequence[Column]
     ) -> None:
@@ -29,6 +33,15 @@ class SketchPlan(Plan):
     def _require_gain(self, settings: Settings, seconds: float = 0.0) -> None:
         if settings.min_gain * (self.cost[0] + seconds) > self._exact_seconds:
             raise NotWorthwhile(settings.min_gain)
+
+    def _read(
+        self, warehouse: Warehouse, constants: Constants, settings: Settings
+    ) -> tuple[Rendered, list[Row]]:
+        self._require_gain(settings)
+        try:
+            return (query := self._query.render(constants)), warehouse.fetch_arrays(*query)
+        except DataError:
+            raise Decline("a filter fails on a value that the table may not have") from None
 
     def _rows(
         self, sketch: exp.Select, values: Iterable[exp.Expr], *, by: Sequence[exp.Expr] = ()
@@ -54,11 +67,3 @@ class SketchPlan(Plan):
         if assembly.order:
             query = query.order_by(*(writing.on_keys(block, one) for one in assembly.order))
         return Text(known.warehouse.sql(writing.with_subqueries(query, block, known.table)))
-
-
-def roots(synopsis: Synopsis, known: Knowledge) -> list[str]:
-    """The aliases that the sketch could stand for."""
-    block, table = known.block, synopsis.definition.table
-    return [
-        alias for alias, t in block.tables.items() if t == table and alias not in block.optional
-    ]

@@ -46,7 +46,13 @@ _STRIPES, _STRIPE_ROWS = 32, 512
 class DuckDB(Warehouse):
     dialect = DIALECT
     costs = Costs(
-        statement=5e-4, value=4e-10, aggregate=4e-10, function=2e-9, lookup=7e-10, sort=6e-9
+        statement=5e-4,
+        value=4e-10,
+        aggregate=4e-10,
+        function=2e-9,
+        lookup=7e-10,
+        sort=6e-9,
+        crowded=1e-8,
     )
     block_bytes = storage.BLOCK_BYTES
 
@@ -249,6 +255,9 @@ class DuckDB(Warehouse):
 
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
         return hashing.mixed(values)
+
+    def hashable(self, field: Field, value: exp.Expr) -> exp.Expr:
+        return hashing.hashable(field, value)
 
     def hash_family(self) -> str:
         return self._schema.hash_family

@@ -8,6 +8,20 @@ from sqlglot import exp
 from aqua import trees
 from aqua.warehouse.base import Family, Field
 
+_FOLDS = {"nocase": "lower", "noaccent": "strip_accents", "nfc": "nfc_normalize"}
+_BINARY = ("binary", "c", "posix")
+
+
+def hashable(field: Field, value: exp.Expr) -> exp.Expr:
+    """DuckDB's hash heeds nocase and noaccent, but neither nfc nor a language's collation."""
+    names = [name.lower() for name in reversed(field.collation)]
+    if set(names) - {"nocase", "noaccent", *_BINARY}:
+        for name in sorted(names, key=lambda name: name not in _FOLDS):
+            value = (
+                value if name in _BINARY else trees.call(_FOLDS.get(name, f"collate_{name}"), value)
+            )
+    return value if field.hashed_as == field.type else exp.cast(value, field.hashed_as)
+
 
 def mixed(values: Sequence[exp.Expr]) -> exp.Expr:
     # The inner call folds its last argument in by XOR alone, so the result needs mixing.

@@ -163,7 +163,10 @@ class Schema:
             definition = "" if relation.is_view else relation.definition
             collated = _positions_with(definition, TokenType.COLLATE)
             zoned = "TIME ZONE" in definition or "TIMESTAMPTZ" in definition.upper()
-            unsteady = _positions_with(definition, TokenType.ALIAS) if zoned else {}
+            generated = _positions_with(definition, TokenType.ALIAS)
+            unsteady = generated if zoned else {}
+            if collated:  # a generated column may take another's collation
+                collated = dict.fromkeys(generated, ()) | collated
             folding = "default_collation" in self.unusual_settings
             folding |= relation.is_view and "COLLATE" in relation.definition
             self._fields[table] = [
@@ -234,8 +237,12 @@ def _family(kind: str, *, collated: bool) -> Family:
 
 
 def _positions_with(definition: str, word: TokenType) -> dict[int, tuple[str, ...]]:
-    """The columns of a CREATE TABLE that have COLLATE or AS, each with the dotted name after it."""
-    positions, position, depth, tokens = {}, 0, 0, DIALECT.tokenize(definition)
+    """The columns of a CREATE TABLE that have COLLATE or AS, each with the dotted name after it.
+
+    Within a default or other expression, the name is not the column's own, and is left out.
+    """
+    positions: dict[int, tuple[str, ...]] = {}
+    position, depth, tokens = 0, 0, DIALECT.tokenize(definition)
     for at, token in enumerate(tokens):
         kind = token.token_type
         depth += (kind in _OPENING) - (kind in _CLOSING)
@@ -243,7 +250,8 @@ def _positions_with(definition: str, word: TokenType) -> dict[int, tuple[str, ..
         if kind is word and (depth == 1 or word is TokenType.COLLATE):
             following = zip(tokens[at::2], tokens[at + 1 :: 2], strict=False)
             parts = takewhile(lambda pair: pair[0].token_type in (word, TokenType.DOT), following)
-            positions[position] = tuple(name.text for _, name in parts)
+            own = tuple(name.text for _, name in parts) if depth == 1 else ()
+            positions[position] = own or positions.get(position, ())
     return positions
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from operator import itemgetter
+from operator import itemgetter, mul
 
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition
@@ -16,8 +16,10 @@ from aqua.statements.model import DEFAULT_BUDGET, Budget
 from aqua.warehouse.base import TableName
 
 _HIGHEST_RATE = 0.5  # beyond this a sample saves no time
-_BY_KEY = 0.27  # of the rate, for samples of whole keys, which fewer queries need
-_EXTRAS, _AMPLE_KEYS = 0.4, 400_000
+# Fewer queries need samples of whole keys. They get a share of the rate within these limits,
+# which is more than the least only to reach so many keys.
+_BY_KEY, _MOST_BY_KEY, _KEYS = 0.27, 0.6, 3_500
+_EXTRAS = 0.3
 _FEWEST_ROWS = 1_000
 _HEADROOM = 0.99  # sizes are foreseen from a trial, which compresses a little worse
 
@@ -58,7 +60,6 @@ def choose(
     # The catalog, its lists of values and the engine's own bookkeeping take a few blocks too. In
     # a small warehouse, making room for all of those would leave no sample.
     allowance = total - min((3 + len(designs)) * warehouse.block_bytes, 0.12 * total)
-    whole = sum(_share(design) * design.size(warehouse) for design in designs)
     sizes = {table: warehouse.stored_bytes(table) for table in tables}
     extras = []
     for table, size in sizes.items():
@@ -69,8 +70,13 @@ def choose(
         names.add(name := _unused(design.definition.name, names))
         design.definition = replace(design.definition, name=name)
     spare = _HEADROOM * (allowance - sum(design.size(warehouse) for design in extras))
-    for design in designs:
-        _set_rate(design, _share(design) * spare / max(whole, 1))
+    wholes = [design.size(warehouse) for design in designs]
+    whole = sum(wholes)
+    for _ in range(3):  # the shares and the rate depend on each other
+        shares = [_share(design, links, survey, spare / max(whole, 1)) for design in designs]
+        whole = sum(map(mul, shares, wholes))
+    for design, share in zip(designs, shares, strict=True):
+        _set_rate(design, share * spare / max(whole, 1))
     largest = max((survey.rows(design.definition.table) for design in designs), default=0)
     kept = largest * spare / max(whole, 1)
     if budget != DEFAULT_BUDGET and largest > SMALL_TABLE_ROWS and kept < _FEWEST_ROWS:
@@ -89,7 +95,7 @@ def _extras(
     for column in identifiers(links, survey, table, seed):
         is_main = main is not None and main.columns == (column.name,)
         if not (is_main and column.is_clustered):  # which is counted by key, and quick to look up
-            column.is_sampled = is_main and column.distinct > _AMPLE_KEYS
+            column.is_sampled = is_main and not column.is_skewed
             kinds = dict.fromkeys(KINDS.values())
             designs += (one for kind in kinds for one in kind.suggestions(column, room))
     sized = sorted(((one.size(survey.warehouse), one) for one in designs), key=itemgetter(0))
@@ -97,8 +103,10 @@ def _extras(
     return [one for (_, one), total in zip(sized, spent, strict=True) if total <= _EXTRAS * room]
 
 
-def _share(design: Design) -> float:
-    return _BY_KEY if design.definition.kind == "join_key" else 1.0
+def _share(design: Design, links: LinkFinder, survey: Survey, rate: float) -> float:
+    if design.definition.kind != "join_key" or not (link := links.main(design.definition.table)):
+        return 1.0
+    return min(max(_KEYS / max(survey.rows(link.target) * rate, 1), _BY_KEY), _MOST_BY_KEY)
 
 
 def _set_rate(design: Design, rate: float) -> None:

@@ -14,6 +14,7 @@ from aqua.warehouse.base import Family, TableName
 
 _NAMES = (*KEY_WORDS, "num", "number", "user", "customer", "session", "email", "ip", "sku", "url")
 _FEWEST_VALUES, _MOST_COLUMNS = 5_000, 6
+_SKEWED = 50  # times the average, for the most frequent value
 # Text under any name will do if it is short, and few of a glimpse's values are different.
 _SHORT, _REPEATING = 12, 0.8
 
@@ -52,8 +53,8 @@ class Identifier:
         )
 
     @property
-    def rows_per_value(self) -> float:
-        return self.survey.rows(self.table) / self.distinct
+    def is_skewed(self) -> bool:
+        return self.most_rows >= _SKEWED * self.survey.rows(self.table) / self.distinct
 
     @cached_property
     def is_dense(self) -> bool:

@@ -16,7 +16,7 @@ VISITS = """
 
 def test_each_kind_is_added_where_it_pays(tmp_path):
     with aqua.connect(tmp_path / "visits.duckdb", create=True, min_gain=0) as connection:
-        built = connection.execute(f"{VISITS}; CREATE SYNOPSES BUDGET 15%").fetchall()
+        built = connection.execute(f"{VISITS}; CREATE SYNOPSES BUDGET 20%").fetchall()
         assert not [name for name, *_ in built if name.endswith(("cents", "note", "visit_id"))]
         oracle = duckdb.connect().execute(VISITS)
         for sql, name in [

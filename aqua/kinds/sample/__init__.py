@@ -22,7 +22,7 @@ from aqua.rewriter.decline import Decline, each_possible, unsupported
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.outer_joins import simplify_left_joins
 
-_SHARE, _VALUES, _FEWEST_VALUES, _MOST_ROWS_PER_VALUE = 0.25, 8_000, 1_500, 100
+_SHARE, _VALUES, _FEWEST_VALUES, _MOST_ROWS_PER_VALUE = 0.18, 8_000, 1_500, 100
 
 
 class Sample(Kind):

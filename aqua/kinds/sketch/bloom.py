@@ -36,7 +36,7 @@ from aqua.warehouse.base import Field, Warehouse
 from synopses.bloom import SHIFTS, blocks_for, holds
 from synopses.hashing import Words
 
-_DEFAULT_ERROR, _SHARE = 0.01, 0.2
+_DEFAULT_ERROR, _SHARE = 0.01, 0.1
 _BLOCK, _HASH = trees.column("aqua block"), trees.column("hash")
 _WORDS = [trees.column(f"aqua word {number}") for number in range(len(SHIFTS))]
 _PAGE = 8_192  # blocks that are fetched and kept together

@@ -36,7 +36,7 @@ from synopses.countmin import CountMin
 
 _VALUE, _ROWS, _HASH, _PLACE = map(trees.column, ("value", "aqua rows", "aqua hash", "place"))
 _COUNTER_BYTES, _LISTED_BYTES = 4, 20
-_SHARE, _SKEWED, _NARROWEST = 0.03, 50, 1_000
+_SHARE, _NARROWEST = 0.03, 1_000
 
 
 class CountMins(Kind):
@@ -48,7 +48,7 @@ class CountMins(Kind):
         default = CountMin(width=1)
         spare = _SHARE * room - _LISTED_BYTES * default.heavy
         width = min(spare / _COUNTER_BYTES / default.depth, column.distinct, CountMin.width)
-        if column.most_rows >= _SKEWED * column.rows_per_value and width >= _NARROWEST:
+        if column.is_skewed and width >= _NARROWEST:
             options = {"error": float(np.e / width)}
             yield _Design(replace(column.definition("count_min"), options=options), column.survey)
 

@@ -35,7 +35,7 @@ from synopses.hyperloglog import MOST_RANK, HyperLogLog
 _SLOT, _BITS = "aqua slot", "aqua bits"
 _WORDS_PER_CELL, _WORD_BYTES = 0.2, 9  # the first is for each register
 _MERGE_SECONDS, _GROUP_SECONDS = 1e-8, 4e-4  # for each word; for each estimate
-_SHARE, _COARSE = 0.1, 0.035
+_SHARE, _COARSE = 0.1, {"error": 0.035}
 
 
 class HyperLogLogs(Kind):
@@ -43,16 +43,17 @@ class HyperLogLogs(Kind):
         return _Design(definition, survey)
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
-        """By day if there is room, at a lower precision if need be."""
+        """One for the table, and one by day if there is room, at a lower precision if need be."""
         if column.is_unique:
             return
         survey, definition = column.survey, column.definition("hll")
         glimpse = survey.glimpse(definition.table).columns
         days = [name for name, seen in glimpse.items() if seen.field.family is Family.DATE]
         daily = replace(definition, cells=days[:1])
-        choices = daily, replace(daily, options={"error": _COARSE}), definition
-        designs = (_Design(one, survey) for one in choices)
-        yield from [one for one in designs if one.size(survey.warehouse) <= _SHARE * room][:1]
+        designs = (_Design(one, survey) for one in (daily, replace(daily, options=_COARSE)))
+        yield _Design(definition, survey)
+        if days:
+            yield from [one for one in designs if one.size(survey.warehouse) <= _SHARE * room][:1]
 
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
         [name], wanted = synopsis.definition.columns, counted_columns(known)

@@ -56,7 +56,7 @@ def main() -> None:
         [
             f"{count:,}",
             _rms([one[at] for one in streams if at < len(one)], count),
-            _rms(warehouse_counts(count, 30), count),
+            _rms(warehouse_counts(count, 30 if count > 10**6 else 200), count),
         ]
         for at, count in enumerate(COUNTS)
     ]

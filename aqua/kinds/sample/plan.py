@@ -27,7 +27,7 @@ _FIRST_ROWS = 16_000
 # and a smaller level than this would be no faster.
 _FEWEST_ROWS = 4_000
 # A distinct count is so slow exactly that a sample of this size is a small price for accuracy.
-_AMPLE_ROWS = 100_000
+_AMPLE_ROWS = 60_000
 # With fewer rows than this in a group, a forecast is itself worth checking on a modest level.
 _ENOUGH_TO_FORECAST = 50
 # A forecast that could be off by more than this factor is given a level to spare.

@@ -138,14 +138,21 @@ class _Builder:
         return self._build([replace(definition, cells=cells)], [])
 
     def _refresh(self, names: list[str]) -> list[str]:
-        """Rebuild those that are stale, and drop those whose table is gone."""
+        """Rebuild those that are stale, and drop those whose table or columns are gone."""
         tracker = Tracker(self.warehouse, self.catalog, patient=True)
         stale = [name for name in names if tracker.check(self.catalog.synopses[name]).problem]
-        tables = set(self.warehouse.tables())
         definitions = [self.catalog.synopses[name].definition for name in stale]
         if stale:
-            self._build([one for one in definitions if one.table in tables], stale)
+            self._build(list(filter(self._can_rebuild, definitions)), stale)
         return names
+
+    def _can_rebuild(self, definition: Definition) -> bool:
+        if definition.table not in self.warehouse.tables():
+            return False
+        columns = {field.name for field in self.warehouse.fields(definition.table)}
+        # A sample of rows that Aqua chose finds its columns anew.
+        is_chosen_anew = definition.automatic and definition.kind in ("congressional", "outlier")
+        return is_chosen_anew or columns.issuperset([*definition.columns, *definition.cells])
 
     def _build(self, definitions: list[Definition], removed: Collection[str]) -> list[str]:
         self.progress("Surveying tables and their joins")

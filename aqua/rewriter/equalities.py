@@ -7,6 +7,7 @@ value that equals it is the one that it becomes when cast. Against the number 1,
 
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from uuid import UUID
 
 from sqlglot import exp
@@ -15,30 +16,53 @@ from aqua import trees
 from aqua.rewriter.block import Block, Ref, as_ref
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import decimal_places
-from aqua.rewriter.templates import Zoned, constant_kind
+from aqua.rewriter.templates import MOST_LISTED, Zoned, constant_kind
 from aqua.warehouse.base import Family
 
-_MOST_CONSTANTS = 1_000
 _DIGITS = 1e15  # that a double keeps
 
 
-def equality(known: Knowledge, block: Block, column: Ref) -> tuple[exp.Expr, list[exp.Expr]] | None:
-    """A condition, and its constants cast to the column's type, or to NULL where that fails."""
+KEY = trees.column("key")
+
+
+def equality(known: Knowledge, block: Block, column: Ref) -> tuple[exp.Expr, exp.Expr] | None:
+    """A condition, and an item of FROM that has its constants as KEY.
+
+    They are cast to the column's type, or to NULL where that fails.
+    """
+    cast = partial(known.warehouse.as_value_of, known.field(column))
     for test in block.conditions:
         constants = [one for one in map(trees.bare, _compared(test, column)) if one != exp.Null()]
-        is_short = 0 < len(constants) <= _MOST_CONSTANTS
+        if len(constants) == 1 and _is_faithful_list(known, column, constants[0]):
+            each = trees.select([trees.named(trees.call("unnest", constants[0]), KEY.name)])
+            rows = trees.select([trees.named(cast(KEY), KEY.name)], trees.source(each, "given"))
+            return test, trees.source(rows, "constants")
+        is_short = 0 < len(constants) <= MOST_LISTED
         if is_short and all(_is_faithful(known, column, one) for one in constants):
-            return test, [known.warehouse.as_value_of(known.field(column), c) for c in constants]
+            return test, exp.values([(cast(one),) for one in constants], "constants", [KEY.name])
     return None
 
 
 def _compared(test: exp.Expr, column: Ref) -> list[exp.Expr]:
     if isinstance(test, exp.In) and as_ref(test.this) == column:
-        return test.expressions
+        return test.expressions or list(filter(None, [test.args.get("field")]))
     if isinstance(test, exp.EQ) and column in (as_ref(test.left), as_ref(test.right)):
-        return [test.right if as_ref(test.left) == column else test.left]
+        other = test.right if as_ref(test.left) == column else test.left
+        listed = trees.bare(other.this) if isinstance(other, exp.Any) else other
+        return (
+            listed.expressions
+            if isinstance(listed, exp.Array) and listed is not other
+            else [listed]
+        )
     parts = [_compared(part, column) for part in test.flatten()] if isinstance(test, exp.Or) else []
     return [one for part in parts for one in part] if all(parts) else []
+
+
+def _is_faithful_list(known: Knowledge, column: Ref, constant: exp.Expr) -> bool:
+    """Unlike a lone text, a list of texts has its own type, which the column may be cast to."""
+    field, kind = known.field(column), constant_kind(constant)
+    is_text = kind == list[str] and field.family is Family.TEXT
+    return is_text or (kind == list[int] and field.family is Family.INTEGER)
 
 
 def _is_faithful(known: Knowledge, column: Ref, constant: exp.Expr) -> bool:

@@ -13,6 +13,7 @@ import datetime
 from collections.abc import Hashable, Mapping
 from decimal import Decimal
 from functools import cache
+from types import GenericAlias
 from typing import Any, NamedTuple
 
 from sqlglot import Dialect, Generator, TokenType, exp
@@ -25,6 +26,7 @@ from aqua.rewriter.reading import read
 from aqua.statements.model import Query
 
 _MARK = "\0"  # no statement with this character is planned, so it can set slots off in SQL
+MOST_LISTED = 1_000  # constants that are worth looking up one by one
 _STRING, _NUMBER = TokenType.STRING, TokenType.NUMBER
 
 # Neither the parser nor the generator looks at the value of a literal under these.
@@ -47,7 +49,10 @@ def slot(name: str, *, kind: type | None = None) -> exp.Expr:
 
 
 def constant_kind(node: exp.Expr) -> type | None:
-    """The Python type of a literal or a slot. Any other number than an `int` is a `float`."""
+    """The Python type of a literal or a slot. Any other number than an `int` is a `float`.
+
+    A short list of one type is such as `list[int]`.
+    """
     if isinstance(node, exp.Literal):
         return str if node.is_string else int if node.name.isdigit() else float
     return node.meta.get("kind") if isinstance(node, exp.Var) else None
@@ -160,7 +165,10 @@ class Text:
         return Rendered("".join(pieces), parameters)
 
 
-def _kind(value: Any) -> type:
+def _kind(value: Any) -> Any:
+    if isinstance(value, list | tuple) and len(value) <= MOST_LISTED:
+        kinds = set(map(_kind, value))
+        return GenericAlias(list, kinds.pop()) if len(kinds) == 1 else list
     return Zoned if getattr(value, "tzinfo", None) else type(value)
 
 

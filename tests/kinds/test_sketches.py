@@ -38,6 +38,7 @@ def test_hll(events, truth, sql):
     "sql",
     [
         "SELECT count(*) FROM events WHERE product_id = 3",
+        "SELECT count(*) FROM events WHERE product_id = ANY([3, 75])",
         "SELECT count(1) FROM events WHERE 80 = product_id",
         "SELECT count(*) FROM events WHERE product_id IN (2, 70, 70, 70.0, 1.5, 99)",
         "SELECT count(*) FROM events WHERE product_id = 60 OR product_id = '61'",
@@ -102,6 +103,21 @@ def test_the_warehouse_answers_the_rest(events, truth, sql, reason):
     cursor = events.execute(sql)
     assert sorted(cursor.fetchall()) == sorted(truth.execute(sql.split(" ERROR")[0]).fetchall())
     assert reason in cursor.answer.reason
+
+
+@pytest.mark.parametrize("test", ["= ANY(?)", "IN ?"])
+def test_a_list_as_a_parameter(events, truth, test):
+    lookup = f"SELECT * FROM events WHERE event_id {test}"
+    for keys, names in (
+        ([1, 3], ["ids"]),
+        ([1, 15838], []),
+        ([], []),
+        ([1, None], []),
+        ([5], ["ids"]),
+    ):
+        assert check(events, truth, lookup, [keys])[0].synopses == names
+    count = f"SELECT count(*) FROM events WHERE product_id {test}"
+    assert check(events, truth, count, [[1, 70, 70]])[0].synopses == ["products"]
 
 
 def test_a_key_of_the_wrong_type_gives_the_warehouse_s_error(events):

@@ -119,6 +119,14 @@ def test_refresh_drops_the_synopsis_of_a_dropped_table(con):
     assert fresh(con) == {"sales": True}
 
 
+def test_refresh_drops_only_the_synopses_of_a_dropped_column(con):
+    con.execute("CREATE SYNOPSIS mine ON sales USING hll(sale_id) BY (kind)")
+    con.execute("ALTER TABLE sales DROP customer_id; ALTER TABLE sales DROP kind; REFRESH SYNOPSES")
+    names = {name for name, table, *_ in con.execute("SHOW SYNOPSES") if table == "sales"}
+    assert names == {"sales_sample"}
+    assert not con.execute(TOTAL).answer.exact
+
+
 def test_a_transaction_sees_its_own_writes(con):
     con.execute("BEGIN; DELETE FROM sales")
     assert con.execute(TOTAL).fetchall() == [(None,)]

@@ -1,7 +1,7 @@
-"""Choosing a sample's joins and columns, and building it."""
+"""Choosing a sample's inclusion probabilities, and building it."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,29 +9,22 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import SMALL_TABLE_ROWS, Definition, Facts, Synopsis
+from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.store import storage_name
-from aqua.catalog.survey import Impression, Survey, frequencies
+from aqua.catalog.survey import Survey, frequencies
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
 from aqua.kinds.checks import check_options, counted_field, field_named, grouping_field, unusable
-from aqua.kinds.sample import bands, whole_keys
+from aqua.kinds.sample import bands, joins, whole_keys
 from aqua.kinds.sample.census import MOST_COLUMNS, Census, likely_groupings
 from aqua.kinds.sample.drawing import draw
-from aqua.kinds.sample.layout import BOOST, CAPPED, LEVEL, Layout, Role, Stratification
+from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout, Role, Stratification
 from aqua.kinds.sample.placing import storage_order
-from aqua.warehouse.base import Family, TableName, Warehouse
+from aqua.warehouse.base import TableName, Warehouse
 from synopses.distinct import cap_for, rate_for
 from synopses.levels import Levels
 
-_TIMES = (Family.DATE, Family.TIMESTAMP)
-_BY_KEY = ("join_key", "distinct")
 _DEFAULT_RATE = 0.01
-_MOST_ROLES = 24
-_LONGEST_PATH = 4
-_FEW_VALUES, _HANDFUL = 5_000, 64
-_ROOMY = 10_000_000  # a smaller table's sample is shorter of rows than of time
-_SHORT_TEXT, _LONG_TEXT = 16, 48
 
 
 class SampleDesign(Design):
@@ -41,14 +34,7 @@ class SampleDesign(Design):
             _check(definition, survey.warehouse)
         self.definition, self._survey = definition, survey
         self._glimpse = survey.glimpse(definition.table)
-        self._by_key = definition.kind in _BY_KEY
-        self._roles = _roles(definition.table, links)
-        has_partner = definition.automatic and definition.kind != "distinct"
-        self._main = links.main(definition.table) if has_partner else None
-        if self._by_key and definition.automatic:
-            self._roles = [
-                role for role in self._roles if role.parent <= 0 and role.link in (None, self._main)
-            ]
+        self._by_key = definition.kind in BY_KEY
         joining = {name for link in links.links(definition.table) for name in link.columns}
         self._measures = [
             name
@@ -64,22 +50,20 @@ class SampleDesign(Design):
             self._groupings = definition.columns
         else:
             self._measures = definition.columns or self._measures * (definition.kind == "outlier")
-        self._times: list[str] = []
-        for role in self._roles:
-            self._choose_columns(role, survey)
+        self._roles, self._times = joins.choose(definition, survey, links, self._groupings)
         self.tables = list(dict.fromkeys(role.table for role in self._roles))
 
     def size(self, warehouse: Warehouse) -> float:
         """For the whole table, if no rate has been chosen."""
         rows = draw(warehouse, self._glimpse.source, Layout(1.0, self._roles), seed=0)
-        joined = warehouse.scratch(_joined(warehouse, rows, self._roles))
-        stored = self._sorted(warehouse, joined, _stored_names(self._roles))
+        joined = warehouse.scratch(joins.joined(warehouse, rows, self._roles))
+        stored = self._sorted(warehouse, joined, joins.stored_names(self._roles))
         kept = self._survey.rows(self.definition.table) * self.definition.options.get("rate", 1)
         return kept * warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
 
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
         definition, own = self.definition, facts[self.definition.table]
-        roles = _verified(self._roles, facts)
+        roles = joins.verified(self._roles, facts)
         layout = self._allot(warehouse, own, roles)
         key = next((key for key in own.keys if set(key) <= set(own.never_null)), None)
         key = tuple(definition.columns) if self._by_key else key
@@ -95,15 +79,15 @@ class SampleDesign(Design):
         # Stored first, so that the engine knows that the sample is the small side of each join.
         drawn = warehouse.scratch(whole_keys.capped(warehouse, rows, layout, cap) if cap else rows)
         kept = whole_keys.within(warehouse, drawn, layout, room, flags) if self._by_key else drawn
-        joined = warehouse.scratch(_joined(warehouse, kept, roles, flags))
+        joined = warehouse.scratch(joins.joined(warehouse, kept, roles, flags))
         layout.capped = whole_keys.capped_values(warehouse, joined, layout) if cap else []
         for role in roles[1:]:
-            flag = trees.column(_flag(role))
+            flag = trees.column(joins.flag(role))
             if warehouse.count(trees.select([flag], joined, where=[flag.not_()])):
                 role.flag = flag.name
 
         storage = storage_name("sample")
-        names = _stored_names(roles) + [BOOST] * layout.is_boosted + flags
+        names = joins.stored_names(roles) + [BOOST] * layout.is_boosted + flags
         warehouse.create(storage, self._sorted(warehouse, joined, names))
         for scratch in (drawn, joined):
             warehouse.drop(scratch)
@@ -145,39 +129,6 @@ class SampleDesign(Design):
             layout.strata = Stratification(strata.columns, storage, rows)
         return layout
 
-    def _choose_columns(self, role: Role, survey: Survey) -> None:
-        """Store what is cheap or likely to be asked for. A query can join back for the rest."""
-        glimpse = survey.glimpse(role.table)
-        children = [child.link for child in self._roles if child.parent == role.number]
-        joining = {name for link in children if link for name in link.columns}
-        joining.update([*self._groupings, *self.definition.columns] if role.number == 0 else ())
-        rows = survey.rows(self.definition.table)
-        # A measure of a distant table is seldom summed over these rows, and the table of the main
-        # join can be reached through its own sample.
-        is_remote = role.parent > 0 or (role.link is not None and role.link == self._main)
-        everything = role.number == 0 and not self.definition.automatic
-        # A sample by key has a partner for the other table, and needs only its dates, to filter by.
-        only_dates = self._by_key and self.definition.automatic and role.link is not None
-        for name, seen in glimpse.columns.items():
-            if seen.field.family in _TIMES:
-                self._times.append(f"t{role.number}_{name}")
-            elif only_dates:
-                continue
-            if (
-                everything
-                or name in joining
-                or _worth_storing(seen, role, survey, rows, is_remote=is_remote)
-            ):
-                role.columns[name] = f"t{role.number}_{name}"
-        if role.link:
-            parent = self._roles[role.parent]
-            theirs = survey.glimpse(parent.table).columns
-            for column, key in zip(role.link.columns, role.link.key, strict=True):
-                alike = theirs[column].field.type == glimpse.columns[key].field.type
-                role.columns[key] = parent.columns[column] if alike else f"t{role.number}_{key}"
-        elif not role.columns:
-            role.columns = {name: f"t0_{name}" for name in glimpse.columns}
-
     def _sorted(self, warehouse: Warehouse, joined: exp.Table, names: list[str]) -> exp.Select:
         times = [name for name in self._times if name in names]
         theirs = [name for name in times if self._by_key and not name.startswith("t0_")]
@@ -194,7 +145,7 @@ def _check(definition: Definition, warehouse: Warehouse) -> None:
         raise ProgrammingError("uniform takes no columns")
     if kind == "congressional" and not 0 < len(columns) <= MOST_COLUMNS:
         raise ProgrammingError(f"congressional takes from 1 to {MOST_COLUMNS} grouping columns")
-    if kind in _BY_KEY:
+    if kind in BY_KEY:
         counted_field(definition, warehouse)
     for name in columns:
         if kind in ("congressional", "join_key"):
@@ -203,81 +154,3 @@ def _check(definition: Definition, warehouse: Warehouse) -> None:
             kind == "outlier" and not (f := field_named(definition, name, warehouse)).family.numeric
         ):
             raise unusable(definition, f)
-
-
-def _roles(table: TableName, links: LinkFinder) -> list[Role]:
-    """Follow many-to-one joins outwards, nearest first."""
-    roles = [Role(0, table, -1, None, {})]
-    paths = [[table]]
-    # A key equals the column that joins to it, so two routes through it reach the same row.
-    origins: dict[tuple[int, str], tuple[int, str]] = {}
-    reached: set[tuple[object, ...]] = set()
-    for role in roles:
-        for link in links.links(role.table):
-            start = [origins.get((role.number, name), (role.number, name)) for name in link.columns]
-            route = (*start, link.target, link.key)
-            room = len(roles) < _MOST_ROLES and len(paths[role.number]) <= _LONGEST_PATH
-            if room and route not in reached and link.target not in paths[role.number]:
-                reached.add(route)
-                origins |= {(len(roles), key): at for key, at in zip(link.key, start, strict=True)}
-                paths.append([*paths[role.number], link.target])
-                roles.append(Role(len(roles), link.target, role.number, link, {}))
-    return roles
-
-
-def _verified(roles: list[Role], facts: Mapping[TableName, Facts]) -> list[Role]:
-    """The roles reached through keys that proved unique on every row."""
-    kept = {0: replace(roles[0])}
-    for role in roles[1:]:
-        keys = facts[role.table].keys
-        if role.parent in kept and role.link and any({*key} <= {*role.link.key} for key in keys):
-            kept[role.number] = replace(role)
-    return list(kept.values())
-
-
-def _worth_storing(
-    seen: Impression, role: Role, survey: Survey, sampled_rows: int, *, is_remote: bool
-) -> bool:
-    if role.link and survey.rows(role.table) <= SMALL_TABLE_ROWS:  # quick to join back to
-        compact = seen.field.family is not Family.FRACTION and seen.width <= _LONG_TEXT
-        return compact and seen.distinct <= _HANDFUL and sampled_rows > _ROOMY
-    if seen.field.family not in (Family.TEXT, Family.OTHER):
-        return not (is_remote and seen.field.family.numeric and seen.distinct > _FEW_VALUES)
-    if not role.link:
-        return seen.width <= _SHORT_TEXT or seen.distinct <= survey.glimpse(role.table).rows / 5
-    return seen.distinct <= _FEW_VALUES and seen.width <= _LONG_TEXT
-
-
-def _flag(role: Role) -> str:
-    return f"found{role.number}"
-
-
-def _stored_names(roles: list[Role]) -> list[str]:
-    names = dict.fromkeys(stored for role in roles for stored in role.columns.values())
-    return [*names, *(role.flag for role in roles if role.flag)]
-
-
-def _joined(
-    warehouse: Warehouse, rows: exp.Table | exp.Select, roles: list[Role], flags: Sequence[str] = ()
-) -> exp.Select:
-    """Left joins, since real foreign keys are often NULL or unmatched."""
-    outputs: dict[str, exp.Expr] = {
-        name: trees.column(name, "t0") for name in (LEVEL, BOOST, *flags)
-    }
-    outputs |= {stored: trees.column(stored, "t0") for stored in roles[0].columns.values()}
-    sources = [trees.source(rows, "t0")]
-    by_number = {role.number: role for role in roles}
-    for role in roles[1:]:
-        assert role.link is not None
-        alias, parent = f"t{role.number}", by_number[role.parent]
-        condition = trees.all_of(
-            outputs[parent.columns[column]].eq(trees.column(key, alias))
-            for column, key in zip(role.link.columns, role.link.key, strict=True)
-        )
-        target = trees.source(warehouse.table(role.table), alias)
-        sources.append(exp.Join(this=target, side="LEFT", on=condition))
-        for name, stored in role.columns.items():
-            outputs.setdefault(stored, trees.column(name, alias))
-        found = trees.is_null(trees.column(role.link.key[0], alias)).not_()
-        outputs[_flag(role)] = found
-    return trees.select([trees.named(value, name) for name, value in outputs.items()], *sources)

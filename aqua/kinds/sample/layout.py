@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from aqua.catalog.model import Range
 from aqua.warehouse.base import Link, TableName
 
+BY_KEY = ("join_key", "distinct")  # the kinds whose unit is a value of a column
+
 LEVEL = "level"  # the smallest level that the row is in
 BOOST = "aqua boost"  # how often its probability was doubled; it stands among users' own names
 CAPPED = "aqua capped"  # its value has rows that a distinct sample left out

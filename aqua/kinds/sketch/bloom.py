@@ -27,7 +27,7 @@ from aqua.kinds.sketch.memory import loaded
 from aqua.rewriter import costs, writing
 from aqua.rewriter.block import Block, Ref
 from aqua.rewriter.decline import Decline, NotWorthwhile
-from aqua.rewriter.equalities import equality
+from aqua.rewriter.equalities import KEY, equality
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.lookups import Lookup
 from aqua.rewriter.templates import Constants, Text
@@ -123,14 +123,13 @@ class _Probe:
         known: Knowledge,
         column: Ref,
         test: exp.Expr,
-        keys: list[exp.Expr],
+        keys: exp.Expr,
     ) -> None:
         self.name, self.test, self.column = synopsis.definition.name, test, column
         self._storage, self._blocks = synopsis.storage, int(synopsis.layout["blocks"])
-        warehouse, key = known.warehouse, trees.column("key")
-        first = hashed(warehouse, synopsis.definition, known.field(column), key)
-        rows = exp.values([(one,) for one in keys], "constants", [key.name])
-        self.text = Text(warehouse.sql(trees.select([key, first, warehouse.hash([first])], rows)))
+        warehouse = known.warehouse
+        first = hashed(warehouse, synopsis.definition, known.field(column), KEY)
+        self.text = Text(warehouse.sql(trees.select([KEY, first, warehouse.hash([first])], keys)))
 
     def is_absent(self, warehouse: Warehouse, constants: Constants) -> bool:
         keys, firsts, seconds = zip(*warehouse.fetch(*self.text.render(constants)), strict=True)

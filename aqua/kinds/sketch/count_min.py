@@ -26,7 +26,7 @@ from aqua.kinds.sketch.memory import loaded
 from aqua.kinds.sketch.plan import SketchPlan
 from aqua.rewriter.block import Block, as_ref, refs
 from aqua.rewriter.decline import Decline
-from aqua.rewriter.equalities import equality
+from aqua.rewriter.equalities import KEY, equality
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import never_null
 from aqua.rewriter.templates import Constants
@@ -59,7 +59,7 @@ class CountMins(Kind):
             counts = block.aggregates and all(_counts_rows(one, known) for one in block.aggregates)
             if not (counts and used == {(root, name)} and known.keeps_rows(root)):
                 continue
-            test, keys = equality(known, block, (root, name)) or (None, [])
+            test, keys = equality(known, block, (root, name)) or (None, None)
             if known.field((root, name)).has_spellings and _is_spelling_read(block, root, test):
                 raise Decline(f"{synopsis.definition.name} knows one spelling of each value")
             if keys and synopsis.layout["rest"]:
@@ -140,24 +140,19 @@ class _Given(SketchPlan):
         known: Knowledge,
         root: str,
         columns: Sequence[Column],
-        keys: list[exp.Expr],
+        keys: exp.Expr,
     ) -> None:
         super().__init__(synopsis, known, root, columns)
-        warehouse, [name], asked = (
-            known.warehouse,
-            synopsis.definition.columns,
-            trees.column("asked"),
-        )
+        warehouse, [name] = known.warehouse, synopsis.definition.columns
         field = known.field((root, name))
         if known.block.sets or (known.block.keys and field.has_spellings):
             raise Decline(f"{self._name} cannot tell which of these values exist")
-        each = exp.values([(one,) for one in keys], "constants", [asked.name])
-        once = trees.source(trees.select([asked], each, distinct=True), "once")
-        unlisted = hashed(warehouse, synopsis.definition, field, asked)
+        once = trees.source(trees.select([KEY], keys, distinct=True), "once")
+        unlisted = hashed(warehouse, synopsis.definition, field, KEY)
         other = trees.named(exp.case().when(trees.is_null(_ROWS), unlisted), _HASH.name)
         listed = trees.source(warehouse.own(synopsis.storage), "listed")
-        join = exp.Join(this=listed, side="LEFT", on=asked.eq(_VALUE))
-        sketch = trees.select([trees.named(asked, name), _ROWS, other], once, join)
+        join = exp.Join(this=listed, side="LEFT", on=KEY.eq(_VALUE))
+        sketch = trees.select([trees.named(KEY, name), _ROWS, other], once, join)
         rows = self._rows(sketch, [trees.column(one.name, root) for one in (_ROWS, _HASH)])
         self._query = self._text(rows, [trees.total(_ROWS)], [trees.listed(_HASH, _HASH)])
 

@@ -10,7 +10,7 @@ import pytest
 import aqua
 
 TOTAL = "SELECT sum(amount) FROM sales"
-ON_SALES = {"sales_sample", "sales_by_customer_id"}
+ON_SALES = {"sales_hll_customer_id", "sales_sample", "sales_by_customer_id"}
 SCHEMA = "SELECT schema_name, table_name, sql FROM duckdb_tables() ORDER BY ALL"
 
 

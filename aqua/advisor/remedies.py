@@ -118,7 +118,7 @@ def _most_frequent(known: Knowledge, root: str) -> str | None:
     block, first = known.block, known.block.order[:1]
     keys = [ref for ref in map(as_ref, block.keys) if ref and ref[0] == root]
     is_top = block.limit and block.limit + block.offset < CountMin.heavy and first
-    counts = all(one.this is None or one.this.is_star for one in block.aggregates)
+    counts = all(isinstance(one, exp.Count) and not refs(one) for one in block.aggregates)
     if is_top and counts and first[0].args.get("desc") and isinstance(first[0].this, exp.Count):
         is_alone = len(keys) == 1 and block.used == set(keys) and not block.conditions
         return keys[0][1] if is_alone and known.field(keys[0]).is_hashable else None

@@ -36,7 +36,8 @@ def define(warehouse: Warehouse, sql: str, parameters: Parameters) -> tuple[list
     choice, names, reason = exp.case(), [], None
     for text in sorted(texts):
         synopsis = catalog.synopses.get(warehouse.normalise(exp.to_identifier(text, quoted=False)))
-        if synopsis and synopsis.definition.kind == "bloom":
+        is_filter = synopsis and synopsis.definition.kind == "bloom"
+        if synopsis and is_filter and synopsis.definition.table in warehouse.tables():
             is_open = warehouse.in_transaction
             problem = "a transaction is open" if is_open else tracker.check(synopsis).problem
             reason = f"{text} may be stale: {problem}" if problem else reason

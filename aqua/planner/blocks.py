@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 from sqlglot import exp
@@ -22,6 +23,7 @@ from aqua.rewriter.costs import exact_seconds
 from aqua.rewriter.decline import Decline, Postponed, each_possible, unsupported
 from aqua.rewriter.distinct import counted, counted_columns
 from aqua.rewriter.knowledge import Knowledge
+from aqua.rewriter.leaders import leaders_first
 from aqua.rewriter.outer_joins import simplify_left_joins
 from aqua.rewriter.recounting import spellings
 from aqua.rewriter.templates import Text, slot
@@ -71,16 +73,7 @@ class BlockPlanner:
             return Shortcut(exact, str(decline))
 
     def _block(self, known: Knowledge, columns: Sequence[Column]) -> Plan:
-        if not (known.block.aggregated and any(map(has_aggregate, known.block.of_groups))):
-            stale = (one for one in self.stale(known) if KINDS[one.definition.kind].notices(one))
-            raise next(
-                map(self._as_stale, stale), Decline("the query has no aggregate to estimate")
-            )
-        for node in known.block.aggregates:
-            if known.block.branches and node.find(exp.Distinct):
-                raise unsupported("a distinct count over a UNION ALL")
-            if not counted(node) and (name := name_and_arguments(node)[0]) not in ESTIMATED:
-                raise unsupported(name.upper())
+        self._require_estimable(known)
         synopses = self._on_own_tables(known)
         for alias, tests in known.block.labels.items():
             if not known.is_key(alias, {own for _, (_, own) in known.ties(alias, tests)}):
@@ -88,16 +81,22 @@ class BlockPlanner:
         if not known.block.branches:
             simplify_left_joins(known)
         shortlists = self._shortlists(known)
-
-        def best(part: Knowledge, kinds: Sequence[Column]) -> Plan:
-            return FirstOf(self._best_plans(synopses, part, kinds))
-
-        def whole(one: Knowledge) -> Plan:
-            is_mixed = len(counted_columns(one)) > 1
-            return Combined(one, columns, best) if is_mixed else best(one, columns)
-
-        plan = FirstOf(each_possible(spellings(known), whole))
+        best = partial(self._best, synopses)
+        plan = FirstOf(each_possible(spellings(known), lambda one: _whole(one, columns, best)))
         return Shortlisted(shortlists, plan) if shortlists else plan
+
+    def _require_estimable(self, known: Knowledge) -> None:
+        block = known.block
+        if not (block.aggregated and any(map(has_aggregate, block.of_groups))):
+            for synopsis in self.stale(known):
+                if KINDS[synopsis.definition.kind].notices(synopsis):
+                    raise self._as_stale(synopsis)
+            raise Decline("the query has no aggregate to estimate")
+        for node in block.aggregates:
+            if block.branches and node.find(exp.Distinct):
+                raise unsupported("a distinct count over a UNION ALL")
+            if not counted(node) and (name := name_and_arguments(node)[0]) not in ESTIMATED:
+                raise unsupported(name.upper())
 
     def _on_own_tables(self, known: Knowledge) -> list[Synopsis]:
         """The synopses on the block's tables, the largest table's first."""
@@ -162,10 +161,8 @@ class BlockPlanner:
         plan = next((way for way in ways if isinstance(way, Plan)), None)
         return Branch(plan, next((way for way in ways if isinstance(way, Exact)), None))
 
-    def _best_plans(
-        self, synopses: list[Synopsis], known: Knowledge, columns: Sequence[Column]
-    ) -> list[Plan]:
-        """Those on the largest table that has any, the cheapest first."""
+    def _best(self, synopses: list[Synopsis], known: Knowledge, columns: Sequence[Column]) -> Plan:
+        """The plans on the largest table that has any, the cheapest first."""
         declines, used = [], {name for _, name in known.block.used}
         for _, on_table in groupby(synopses, lambda one: one.definition.table):
             found, stale = list[Plan](), []
@@ -180,11 +177,27 @@ class BlockPlanner:
                     declines.append((used.isdisjoint(synopsis.definition.columns[:1]), decline))
             found.sort(key=lambda plan: plan.cost)
             if found:
-                return [
+                useful = (
                     p for i, p in enumerate(found) if not any(o.dominates(p) for o in found[:i])
-                ]
+                )
+                return FirstOf(list(useful))
             if stale:  # a sample of a smaller table cannot stand in for it
                 raise self._as_stale(stale[0])
         if not declines:
             raise Decline(f"there is no sample of {synopses[0].definition.table.name}")
         raise min(declines, key=lambda entry: entry[0])[1]
+
+
+def _whole(
+    known: Knowledge, columns: Sequence[Column], best: Callable[[Knowledge, Sequence[Column]], Plan]
+) -> Plan:
+    """In parts, if no one synopsis could give all its aggregates."""
+    if len(counted_columns(known)) <= 1:
+        return best(known, columns)
+    plans: list[Plan] = [Combined(known, columns, best)]
+    if halves := leaders_first(known, name := f"@leaders of {min(known.block.tables)}"):
+        leaders, rest = map(known.of, halves)
+        with suppress(Decline):
+            first = Branch(best(leaders, [Column("", "")]), None)
+            plans.append(Shortlisted({name: first}, Combined(rest, columns, best)))
+    return FirstOf(plans)

@@ -1,5 +1,6 @@
 """COUNT(DISTINCT) from samples of a column's values."""
 
+import duckdb
 import pytest
 
 from tests.support import check, covers
@@ -101,3 +102,17 @@ def test_explain_names_a_sample_that_serves(events):
     events.execute(dict(events.execute(f"EXPLAIN {sql}").fetchall())["suggestion"])
     [name] = events.answer(sql).synopses
     events.execute(f"DROP SYNOPSIS {name}")
+
+
+@pytest.mark.parametrize("key", ["k", "nullif(k, 1)"])
+def test_small_groups_that_a_limit_cuts_off_do_not_matter(memory, key):
+    setup = """
+        CREATE TABLE t AS SELECT floor(-log2((1 + hash(i) % 1000003) / 1000004))::INT AS k,
+                                 hash(i, 1) % 100000 AS u FROM range(400000) r(i)
+    """
+    memory.execute(f"{setup}; CREATE SYNOPSIS s ON t USING distinct(u) WITH (rate = 0.2)")
+    memory.execute("CREATE SYNOPSIS r ON t USING uniform WITH (rate = 0.2)")
+    sql = f"SELECT {key}, count(*), count(DISTINCT u) FROM t GROUP BY 1"
+    sql += " ORDER BY 2 DESC LIMIT 2 OFFSET 1"
+    answer, _ = check(memory, duckdb.connect().execute(setup), sql)
+    assert key != "k" or sorted(answer.synopses) == ["r", "s"]

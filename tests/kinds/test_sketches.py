@@ -157,6 +157,8 @@ def test_a_write_is_never_missed(memory):
     for step in ("BEGIN; INSERT INTO t VALUES (-1)", "COMMIT", "REFRESH SYNOPSES"):
         memory.execute(step)
         assert [memory.execute(sql).fetchall() for sql in asked] == [[(-1,)]] * 3
+    with pytest.raises(aqua.DatabaseError, match="there is no Bloom filter b"):
+        memory.execute("DROP TABLE t; SELECT might_contain('b', 1)")
 
 
 def test_another_hash_function_makes_a_synopsis_stale(memory):

@@ -42,3 +42,14 @@ def test_a_changed_branch_is_read_whole(memory):
     [[(low, high)]] = answer.bounds
     assert answer.synopses == ["of_a", "of_b"]
     assert low < (1000 + 2 * 50.5) / 3 < high
+
+
+def test_a_key_that_every_branch_lacks(memory):
+    _create(memory, 110_000)
+    for name in "abc":
+        assert memory.answer("FROM everything WHERE id = -1").synopses == []
+        memory.execute(f"CREATE SYNOPSIS {name} ON {name} USING bloom(id)")
+    sql = "SELECT count(*) FROM everything WHERE id = ?"
+    for key, count, names in ((-1, 0, ["a", "b", "c"]), (300_000, 1, [])):
+        cursor = memory.execute(sql, [key])
+        assert (cursor.fetchall(), cursor.answer.synopses) == ([(count,)], names)

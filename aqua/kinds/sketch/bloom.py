@@ -26,6 +26,7 @@ from aqua.kinds.sketch.design import SketchDesign, hashed
 from aqua.kinds.sketch.memory import loaded
 from aqua.rewriter import costs, writing
 from aqua.rewriter.block import Block, Ref
+from aqua.rewriter.branches import split
 from aqua.rewriter.decline import Decline, NotWorthwhile
 from aqua.rewriter.equalities import KEY, equality
 from aqua.rewriter.knowledge import Knowledge
@@ -58,23 +59,21 @@ class BloomFilters(Kind):
     def exact_plans(
         self, synopses: Sequence[Synopsis], known: Knowledge, columns: Sequence[Column]
     ) -> list[Plan]:
-        block, probes = known.block, list[_Probe]()
-        subqueries = dict(block.subqueries)
-
-        def emptied(one: Block) -> Block:
-            probe = next(_probes(synopses, known, one), None)
-            probes.extend(filter(None, [probe]))
-            tests = [exp.false() if probe and t is probe.test else t for t in one.conditions]
-            return replace(one, conditions=tests, subqueries=subqueries)
-
-        rest = [emptied(block)]
-        if not probes:
-            subqueries |= {name: emptied(one) for name, one in block.inner.items()}
-            rest += [subqueries[name] for name in block.inner]
-        scanned = (a for one in rest if exp.false() not in one.conditions for a in one.tables)
-        if not probes or not all(map(known.is_small, scanned)):
-            return []
-        return [_Plan(probes, known, writing.as_query(rest[0], known.table), columns)]
+        block, branches = known.block, split(known.block)
+        own = [_probe(synopses, known, branch) for branch in branches]
+        if all(own) and (first := own[0]):  # then any one branch gives the answer, from no rows
+            probes, rest = list(filter(None, own)), first.emptied
+        else:
+            inner = {name: _probe(synopses, known, one) for name, one in block.inner.items()}
+            emptied = {name: probe.emptied for name, probe in inner.items() if probe}
+            probes = list(filter(None, inner.values()))
+            read = [block, *(one for name, one in block.inner.items() if name not in emptied)]
+            if not probes or not all(known.is_small(a) for one in read for a in one.tables):
+                return []
+            subqueries = block.subqueries | emptied
+            subqueries |= {n: replace(one, subqueries=subqueries) for n, one in subqueries.items()}
+            rest = replace(block, subqueries=subqueries)
+        return [_Plan(probes, known, writing.as_query(rest, known.table), columns)]
 
 
 class _Design(SketchDesign):
@@ -115,17 +114,12 @@ def might_contain(
 
 
 class _Probe:
-    """Whether a condition's constants are all absent."""
+    """Whether a condition's constants are all absent. If so, its block is as `emptied`."""
 
     def __init__(
-        self,
-        synopsis: Synopsis,
-        known: Knowledge,
-        column: Ref,
-        test: exp.Expr,
-        keys: exp.Expr,
+        self, synopsis: Synopsis, known: Knowledge, column: Ref, keys: exp.Expr, emptied: Block
     ) -> None:
-        self.name, self.test, self.column = synopsis.definition.name, test, column
+        self.name, self.column, self.emptied = synopsis.definition.name, column, emptied
         self._storage, self._blocks = synopsis.storage, int(synopsis.layout["blocks"])
         warehouse = known.warehouse
         first = hashed(warehouse, synopsis.definition, known.field(column), KEY)
@@ -176,12 +170,14 @@ class _Plan(Plan):
         return Result(answer, self._probes[0].text.render(constants), "one block for each key")
 
 
-def _probes(synopses: Sequence[Synopsis], known: Knowledge, block: Block) -> Iterator[_Probe]:
+def _probe(synopses: Sequence[Synopsis], known: Knowledge, block: Block) -> _Probe | None:
     for synopsis in synopses:
         for alias, table in block.tables.items():
             column = alias, synopsis.definition.columns[0]
             if table == synopsis.definition.table and (found := equality(known, block, column)):
-                yield _Probe(synopsis, known, column, *found)
+                tests = [exp.false() if one is found[0] else one for one in block.conditions]
+                return _Probe(synopsis, known, column, found[1], replace(block, conditions=tests))
+    return None
 
 
 def _masks(warehouse: Warehouse, first: exp.Expr) -> list[exp.Expr]:

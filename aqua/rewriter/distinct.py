@@ -5,7 +5,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from aqua import trees
-from aqua.rewriter.block import Block, Ref, as_ref, refs
+from aqua.rewriter.block import Block, Ref, as_ref
 from aqua.rewriter.knowledge import Knowledge
 
 
@@ -38,9 +38,7 @@ def counted_columns(known: Knowledge) -> set[Ref | None]:
     return {found and found.column for found in map(counted, known.block.aggregates)}
 
 
-def tested_columns(block: Block) -> set[Ref]:
-    """Those that a block of distinct counts reads, but to count them."""
-    tests = [
-        test for call in filter(None, map(counted, block.aggregates)) for test in call.conditions
-    ]
-    return refs(*block.joins, *block.conditions, *block.keys, *tests)
+def tested(block: Block) -> list[exp.Expr]:
+    """What a block of distinct counts computes on each row, besides the values that it counts."""
+    calls = filter(None, map(counted, block.aggregates))
+    return [*block.joins, *block.conditions, *block.keys, *(t for c in calls for t in c.conditions)]

@@ -22,7 +22,9 @@ from aqua.rewriter.decline import Decline, each_possible, unsupported
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.outer_joins import simplify_left_joins
 
-_SHARE, _VALUES, _FEWEST_VALUES, _MOST_ROWS_PER_VALUE = 0.18, 8_000, 1_500, 100
+# Unasked, a distinct sample takes up to this share of its table's room, to hold so many values.
+_SHARE, _VALUES, _FEWEST_VALUES = 0.18, 8_000, 1_500
+_MOST_ROWS_PER_VALUE = 100  # a guess at the cap
 
 
 class Sample(Kind):

@@ -32,7 +32,8 @@ class Pool:
         self.first = max(self.levels.within_rate(min([highest, *partners])), 0)
 
         self.bands = sorted({band for one in sampled for band in one.bands})
-        ranges = {one.root: [one.bands.get(band, {}) for band in self.bands] for one in sampled}
+        banded = filter(self._sets_weights, sampled)
+        ranges = {one.root: [one.bands.get(band, {}) for band in self.bands] for one in banded}
         whole = {number for number, one in enumerate(parts) if not isinstance(one, Source)}
         self.known = known.within(ranges, self.main.unit_rows, whole)
         # The variance of a sum of so many terms is at most so many times the sum of theirs.
@@ -41,6 +42,11 @@ class Pool:
     def slots(self, level: int) -> dict[str, exp.Expr]:
         rate = self.levels.rate(level)
         return {name: value for one in self.sampled for name, value in one.slots(rate).items()}
+
+    def _sets_weights(self, source: Source) -> bool:
+        """Whether its bands go with the weights in every branch that reads its table."""
+        readers = (one for one in self.sampled if source.root in one.known.block.tables)
+        return all((one.root, one.synopsis) == (source.root, source.synopsis) for one in readers)
 
     def _draw(self, source: Source) -> object:
         """Equal for sources that may keep or drop their rows together."""

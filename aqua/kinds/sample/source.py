@@ -19,7 +19,7 @@ from aqua.kinds.sample.partners import Partner, find_partners, samples_of
 from aqua.rewriter import writing
 from aqua.rewriter.block import Ref, as_ref, equated, refs
 from aqua.rewriter.decline import Decline
-from aqua.rewriter.distinct import counted_columns, tested_columns
+from aqua.rewriter.distinct import counted_columns, tested
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import slot
 from synopses.levels import LEVELS_PER_HALVING, Levels
@@ -107,7 +107,7 @@ class Source:
     def _reads_only_key(self) -> bool:
         """Then any one row stands for all that have its value."""
         block = self.known.block
-        read = tested_columns(block) if self.known.field(self.key).has_spellings else set()
+        read = refs(*tested(block)) if self.known.field(self.key).has_spellings else set()
         return not any(ref[0] == self.root for ref in read | (block.used - {self.key}))
 
     def _slot(self, name: str) -> str:

@@ -25,7 +25,7 @@ from aqua.kinds.sketch.plan import SketchPlan
 from aqua.rewriter.assembly import TooWide
 from aqua.rewriter.block import as_ref
 from aqua.rewriter.decline import Decline
-from aqua.rewriter.distinct import counted, counted_columns
+from aqua.rewriter.distinct import counted, counted_columns, tested
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
@@ -127,10 +127,8 @@ class _Plan(SketchPlan):
         self.cost = (self.cost[0] + _MERGE_SECONDS * synopsis.rows,)
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
-        # A small count does up to a third better than a large one.
-        if (
-            error := HyperLogLog(self._precision).error(settings.confidence)
-        ) > 1.5 * settings.error:
+        error = HyperLogLog(self._precision).error(settings.confidence)
+        if error > 1.5 * settings.error:  # a small count does up to a third better than that
             raise TooWide([self._name], error, settings.error)
         query, rows = self._read(warehouse, constants, settings)
         self._require_gain(settings, _GROUP_SECONDS * len(rows) * self._lists / 2)
@@ -150,14 +148,7 @@ class _Plan(SketchPlan):
 
 def _read_by_rows(known: Knowledge, root: str, counted_name: str) -> set[str]:
     """The table's columns that the block reads, but to count one or to test it for NULL."""
-    block = known.block
-    calls = filter(None, map(counted, block.aggregates))
-    tested = [test for call in calls for test in call.conditions]
-    nodes = (
-        node
-        for tree in (*block.joins, *block.conditions, *block.keys, *tested)
-        for node in tree.find_all(exp.Column)
-    )
+    nodes = (node for tree in tested(known.block) for node in tree.find_all(exp.Column))
     return {
         node.name
         for node in nodes

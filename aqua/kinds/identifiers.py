@@ -79,5 +79,6 @@ def _names(links: LinkFinder, survey: Survey, table: TableName) -> Iterator[str]
     for name, seen in sorted(glimpse.columns.items(), key=lambda one: one[0] in glimpse.unique):
         repeats = 0 < seen.width <= _SHORT and seen.distinct < _REPEATING * seen.values
         is_usable = seen.keylike and seen.field.is_hashable and seen.field.family is not Family.DATE
-        if is_usable and seen.distinct >= _FEWEST_VALUES:
-            yield from [name] * (name in joining or name.endswith(_NAMES) or repeats)
+        names_things = name in joining or name.endswith(_NAMES) or repeats
+        if is_usable and names_things and seen.distinct >= _FEWEST_VALUES:
+            yield name

@@ -78,7 +78,7 @@ class Assembly:
             nothing = np.full((self._numbers, 1), np.nan)
             other = None if unseen is None else self._frame(nothing, unseen, settings)
             selection = self.selector.select(frame, other, settings.error)
-            if selection is None or (self._block.must_be_sure and selection.uncertain.any()):
+            if selection is None:
                 raise Decline(f"{' with '.join(names)} cannot settle which groups belong")
             measured = self._cells.measure(selection)
             shown = [tuple(None if at is None else row[at] for at in self._outputs) for row in rows]

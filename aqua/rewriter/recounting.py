@@ -4,7 +4,7 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.rewriter.block import PER, as_ref, marked
-from aqua.rewriter.distinct import counted
+from aqua.rewriter.distinct import counted, counted_columns
 from aqua.rewriter.knowledge import Knowledge
 
 
@@ -19,6 +19,8 @@ def _as_distinct_count(known: Knowledge) -> Knowledge | None:
     SELECT k, count(*) FROM (SELECT DISTINCT k, x FROM t) GROUP BY k
     SELECT k, count(DISTINCT x) FROM t GROUP BY k
     """
+    if not known.block.per:
+        return None
     block = known.block.copy()
     rest = [key for key in block.per if key not in block.keys]
     reads_values = marked(PER, *block.per_conditions, *block.keys, *block.of_groups)
@@ -41,8 +43,10 @@ def _without_needless_distinct(known: Knowledge) -> Knowledge | None:
     SELECT count(DISTINCT sale_id) FROM sales   -- where sale_id is a key
     SELECT count(sale_id) FROM sales
     """
+    if known.block.per or known.block.branches or not any(counted_columns(known)):
+        return None
     block, is_changed = known.block.copy(), False
-    for node in () if block.per or block.branches else block.aggregates:
+    for node in block.aggregates:
         found = counted(node)
         alias, name = found.column if found else ("", "")
         if alias in block.tables and known.is_key(alias, {name}) and known.keeps_rows(alias):

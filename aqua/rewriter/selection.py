@@ -54,6 +54,10 @@ class Selector:
 
     def select(self, frame: Frame, unseen: Frame | None, target: float) -> Selection | None:
         """None if the sample cannot settle it. `unseen` stands for any group that it lacks."""
+        found = self._select(frame, unseen, target)
+        return None if found and self._block.must_be_sure and found.uncertain.any() else found
+
+    def _select(self, frame: Frame, unseen: Frame | None, target: float) -> Selection | None:
         block, groups = self._block, np.arange(len(frame))
         if block.ceiling and (unseen or len(frame) > block.ceiling):
             return None

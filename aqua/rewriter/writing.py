@@ -76,6 +76,10 @@ def key(index: int) -> exp.Column:
     return trees.column(f"k{index}")
 
 
+def named_keys(block: Block) -> list[exp.Expr]:
+    return [trees.named(one, key(index).name) for index, one in enumerate(block.keys)]
+
+
 def on_keys(
     block: Block, tree: exp.Expr, aggregate: Callable[[exp.Expr], exp.Expr] = trees.bare
 ) -> exp.Expr:

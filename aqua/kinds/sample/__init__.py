@@ -45,9 +45,8 @@ class Sample(Kind):
             design = SampleDesign(definition, survey, column.links)
             rate = min(_VALUES * each / rows, _SHARE * room / design.size(survey.warehouse))
             if rate * rows >= _FEWEST_VALUES * each:
-                yield SampleDesign(
-                    replace(definition, options={"rate": rate}), survey, column.links
-                )
+                design.definition = replace(definition, options={"rate": rate})
+                yield design
 
     def plans(self, synopsis: Synopsis, known: Knowledge, columns: Sequence[Column]) -> list[Plan]:
         if known.block.branches:

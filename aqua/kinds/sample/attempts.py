@@ -194,7 +194,7 @@ class Attempts:
         selection = self.selector.select(frame, unseen if is_open else None, settings.error)
         if selection is None and is_open and self._may_omit(settings):
             selection = self.selector.select(frame, None, settings.error)
-        if selection is None or (self._block.must_be_sure and selection.uncertain.any()):
+        if selection is None:
             return None
         measured = self.cells.measure(selection)
         return self._without_small(evidence, measured) if self._may_omit(settings) else measured

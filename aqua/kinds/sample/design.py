@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from sqlglot import exp
@@ -55,11 +56,17 @@ class SampleDesign(Design):
 
     def size(self, warehouse: Warehouse) -> float:
         """For the whole table, if no rate has been chosen."""
+        kept = self._survey.rows(self.definition.table) * self.definition.options.get("rate", 1)
+        return kept * self._row_bytes
+
+    @cached_property
+    def _row_bytes(self) -> float:
+        """From a trial, which writes a file."""
+        warehouse = self._survey.warehouse
         rows = draw(warehouse, self._glimpse.source, Layout(1.0, self._roles), seed=0)
         joined = warehouse.scratch(joins.joined(warehouse, rows, self._roles))
         stored = self._sorted(warehouse, joined, joins.stored_names(self._roles))
-        kept = self._survey.rows(self.definition.table) * self.definition.options.get("rate", 1)
-        return kept * warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
+        return warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
 
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
         definition, own = self.definition, facts[self.definition.table]

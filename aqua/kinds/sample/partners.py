@@ -62,7 +62,8 @@ def samples_of(known: Knowledge, alias: str) -> Iterator[tuple[Synopsis, Layout]
         definition = synopsis.definition
         if definition.table == known.tables[alias] and definition.kind in KINDS:
             layout = Layout.from_json(synopsis.layout)
-            yield from [(synopsis, layout)] * (not layout.capped)
+            if not layout.capped:
+                yield synopsis, layout
 
 
 def find_partners(known: Knowledge, seed: int, keys: set[Ref], joined: set[Ref]) -> list[Partner]:

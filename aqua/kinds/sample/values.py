@@ -70,9 +70,7 @@ class ValueRows(Rows):
     def grouped(self, outputs: list[exp.Expr], passed: Mapping[str, exp.Expr]) -> exp.Select:
         source, terms = self._pool.main, self._counts.terms
         assert source.unit is not None
-        values: list[exp.Expr] = [
-            trees.named(k, writing.key(i).name) for i, k in enumerate(self._block.keys)
-        ]
+        values = writing.named_keys(self._block)
         for index in sorted(set(range(1, len(terms))) - self._counts.with_doubtful.keys()):
             values += [trees.named(terms[index].value, one.name) for one in self._tests(index)]
         if self._counts.with_doubtful:

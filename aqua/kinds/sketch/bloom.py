@@ -51,7 +51,8 @@ class BloomFilters(Kind):
         """Where a lookup means a scan, and may well find nothing."""
         if not (column.is_clustered or column.is_dense):
             design = _Design(column.definition("bloom"), column.survey, column.distinct)
-            yield from [design] * (design.size(column.survey.warehouse) <= _SHARE * room)
+            if design.size(column.survey.warehouse) <= _SHARE * room:
+                yield design
 
     def notices(self, synopsis: Synopsis) -> Sequence[str]:
         return synopsis.definition.columns

@@ -52,7 +52,7 @@ class SketchPlan(Plan):
         def relation(alias: str) -> exp.Table | exp.Select:
             return sketch if alias == self._root else known.table(alias)
 
-        keys = [trees.named(one, writing.key(i).name) for i, one in enumerate(block.keys)]
+        keys = writing.named_keys(block)
         tables = writing.joined(block, block.tables, relation)
         group_by = [*block.keys, *by] if by else []
         return trees.select([*keys, *values], *tables, where=block.conditions, group_by=group_by)

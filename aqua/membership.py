@@ -11,7 +11,8 @@ from aqua.kinds.checks import counted_field
 from aqua.kinds.sketch.bloom import might_contain
 from aqua.rewriter.ranges import decimal_places
 from aqua.tracker import Tracker
-from aqua.warehouse.base import Field, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Field
 
 FUNCTION = "might_contain"
 _NAME, _VALUE = trees.column("aqua name"), trees.column("aqua value")
@@ -39,7 +40,7 @@ def define(warehouse: Warehouse, sql: str, parameters: Parameters) -> tuple[list
         is_filter = synopsis and synopsis.definition.kind == "bloom"
         if synopsis and is_filter and synopsis.definition.table in warehouse.tables():
             is_open = warehouse.in_transaction
-            problem = "a transaction is open" if is_open else tracker.check(synopsis).problem
+            problem = "a transaction is open" if is_open else tracker.check(synopsis).staleness
             reason = f"{text} may be stale: {problem}" if problem else reason
             names += [] if problem else [synopsis.definition.name]
             choice = choice.when(_NAME.eq(text), _test(warehouse, synopsis, is_fresh=not problem))
@@ -62,7 +63,7 @@ def _test(warehouse: Warehouse, synopsis: Synopsis, *, is_fresh: bool) -> exp.Ex
         .when(trees.is_null(_VALUE), exp.Null())
         .when(_TYPE.like("%]"), _failure(message))
         .when(_may_convert_column(warehouse, field), exp.true())
-        .else_(might_contain(warehouse, synopsis, field, key) if is_fresh else listed)
+        .else_(might_contain(warehouse, synopsis, key) if is_fresh else listed)
     )
 
 

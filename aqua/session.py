@@ -5,56 +5,73 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple
 
-from aqua import builder, membership
+from sqlglot import exp
+
+from aqua import membership, trees, upkeep
 from aqua.answer import Answer, Column, Parameters, Row
 from aqua.errors import DatabaseError, ProgrammingError, ReadOnlyError
 from aqua.kinds.base import Result
 from aqua.planner import Planner
 from aqua.rewriter.block import BOUND_FUNCTIONS
-from aqua.rewriter.decline import Decline, NotWorthwhile
+from aqua.rewriter.decline import Behind, Decline, NotWorthwhile
 from aqua.settings import Settings
 from aqua.statements.model import Command, Explain, Query, Set, ShowSynopses, Statement
-from aqua.statements.parser import parse
+from aqua.statements.parser import parse, parse_table
+from aqua.upkeep import Keeper
 from aqua.warehouse import adapter_for
-from aqua.warehouse.base import Access, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Effect
+from aqua.warehouse.model import Access
 
 log = logging.getLogger("aqua")
 
 _EXPLAIN_COLUMNS = [Column("explain_key", "VARCHAR"), Column("explain_value", "VARCHAR")]
 
 
+class _Shared(NamedTuple):
+    """What a session's clones have in common with it."""
+
+    planner: Planner
+    confined: bool
+    progress: upkeep.Progress
+    background: bool
+
+
 class Session:
     """One connection's state. Use it from one thread at a time."""
 
-    def __init__(
-        self,
-        warehouse: Warehouse,
-        planner: Planner,
-        *,
-        confined: bool,
-        progress: builder.Progress | None = None,
-    ) -> None:
+    def __init__(self, warehouse: Warehouse, shared: _Shared) -> None:
         self.warehouse = warehouse
         self.settings = Settings()
         self.is_pristine = True  # nothing has run that could leave state on the connection
-        self._planner = planner
-        self._confined = confined
-        self._progress = progress or log.info
+        self._shared, self._planner, self._confined = shared, shared.planner, shared.confined
+        self._keeper = (
+            None if warehouse.read_only else Keeper.acquire(warehouse, background=shared.background)
+        )
 
     @classmethod
-    def open(cls, target: str, access: Access, progress: builder.Progress | None = None) -> Session:
-        warehouse = adapter_for(target).open(target, access)
-        return cls(warehouse, Planner(), confined=access is Access.CONFINED, progress=progress)
+    def open(
+        cls,
+        target: str,
+        access: Access,
+        progress: upkeep.Progress | None = None,
+        *,
+        background: bool = True,
+    ) -> Session:
+        shared = _Shared(Planner(), access is Access.CONFINED, progress or log.info, background)
+        return cls(adapter_for(target).open(target, access), shared)
 
     def clone(self) -> Session:
         """A new session on the same warehouse, which shares this one's plans."""
-        return Session(
-            self.warehouse.clone(), self._planner, confined=self._confined, progress=self._progress
-        )
+        return Session(self.warehouse.clone(), self._shared)
 
     def close(self) -> None:
         self.warehouse.close()
+        if self._keeper:
+            self._keeper.release()
 
     @property
     def in_transaction(self) -> bool:
@@ -72,6 +89,15 @@ class Session:
         answer = self._run(last, parameters)
         answer.elapsed_ms = 1000 * (time.perf_counter() - start)
         return answer
+
+    def append(self, table: str, data: Any, *, by_name: bool) -> Answer:
+        """Insert the rows of an Arrow table or a data frame."""
+        self._refuse_if_confined()
+        target = parse_table(table, self.warehouse.dialect)
+        with self.warehouse.holding(data) as source:
+            rows = trees.select([exp.Star()], source)
+            sql = self.warehouse.sql(exp.Insert(this=target, expression=rows, by_name=by_name))
+            return self._run(Command(sql, Effect((target,), "append")), None)
 
     def _check_all(self, statements: Sequence[Statement | None]) -> None:
         """Find syntax errors and impossible settings before anything has run."""
@@ -99,12 +125,14 @@ class Session:
             self.settings = self.settings.changed(**{statement.name: statement.value})
             answer = Answer()
         elif isinstance(statement, ShowSynopses):
-            answer = builder.show(self.warehouse)
+            answer = upkeep.show(self.warehouse)
         else:
             self._refuse_if_confined()
-            answer = builder.carry_out(
-                statement, self.warehouse, self.settings.seed, self._progress
-            )
+            if self._keeper is None:
+                raise ReadOnlyError("synopses cannot be changed through a read-only connection")
+            with self._keeper.turn():
+                seed, progress = self.settings.seed, self._shared.progress
+                answer = upkeep.carry_out(statement, self.warehouse, seed, progress)
         answer.reason = "only queries are estimated"
         return answer
 
@@ -129,7 +157,15 @@ class Session:
         self._define_bounds(query.sql)
         if membership.FUNCTION in query.sql.lower():
             raise Decline(f"a query with {membership.FUNCTION} is not estimated")
-        return self._planner.estimate(self.warehouse, query, parameters, settings)
+        try:
+            return self._planner.estimate(self.warehouse, query, parameters, settings)
+        except Behind as behind:
+            with (
+                self._keeper.caught_up(behind.lagging) if self._keeper else nullcontext() as is_done
+            ):
+                if not is_done:
+                    raise
+                return self._planner.estimate(self.warehouse, query, parameters, settings)
 
     def _explain(self, query: Query, parameters: Parameters) -> Answer:
         rows: list[Row]
@@ -159,7 +195,12 @@ class Session:
         self.is_pristine = False
         self._define_bounds(command.sql)
         self._define_membership(command.sql, parameters)
-        return self.warehouse.run(command.sql, parameters, command.effect)
+        keeper, effect = self._keeper, command.effect
+        with keeper.turn() if keeper and effect.is_exclusive else nullcontext():
+            answer = self.warehouse.run(command.sql, parameters, effect)
+        if keeper and (effect.rows or effect.transaction) and not self.in_transaction:
+            keeper.after_write(self.warehouse)
+        return answer
 
     def _define_bounds(self, sql: str) -> None:
         """An exact value is its own bound, so to the warehouse these functions do nothing."""

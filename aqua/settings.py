@@ -17,10 +17,9 @@ class Settings:
     confidence: float = 0.95
     min_gain: float = 2.0
     seed: int = 0
-    # These three permit shortcuts. Aqua takes none of them, so answers are as with the defaults.
     groups: str = "all"
     staleness: float = 0.0
-    cache: bool = True
+    cache: bool = True  # permits remembered answers, of which Aqua keeps none
 
     def changed(self, /, **values: Any) -> Settings:
         """A copy with some settings replaced. None stands for the default."""

@@ -1,6 +1,6 @@
 """Short ways to build sqlglot trees. Names are always quoted, and arguments are never mutated."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from sqlglot import exp
 
@@ -11,6 +11,10 @@ def name(text: str) -> exp.Identifier:
 
 def column(text: str, table: str | None = None) -> exp.Column:
     return exp.Column(this=name(text), table=name(table) if table else None)
+
+
+def star(table: str) -> exp.Column:
+    return exp.Column(this=exp.Star(), table=name(table))
 
 
 def named(value: exp.Expr, alias: str) -> exp.Alias:
@@ -76,6 +80,10 @@ def bits(word: exp.Expr, lowest: int, values: int) -> exp.Expr:
     )
 
 
+def bit_or(one: exp.Expr, other: exp.Expr) -> exp.Expr:
+    return exp.BitwiseOr(this=enclosed(one.copy()), expression=enclosed(other.copy()))
+
+
 def rank(items: Iterable[exp.Expr]) -> exp.Expr:
     """Numbers from 1 that sort as the items do."""
     order = [
@@ -125,6 +133,71 @@ def select(
     if keys := [key.copy() for key in group_by]:
         query.set("group", exp.Group(expressions=keys))
     return query
+
+
+def temporary(table: exp.Table, query: exp.Query, kind: str = "TABLE") -> exp.Create:
+    properties = exp.Properties(expressions=[exp.TemporaryProperty()])
+    return exp.Create(this=table.copy(), kind=kind, expression=query.copy(), properties=properties)
+
+
+def insert(table: exp.Table, query: exp.Query) -> exp.Insert:
+    """Into the columns that the query names."""
+    target = exp.Schema(this=table.copy(), expressions=[*map(name, query.named_selects)])
+    return exp.Insert(this=target, expression=query.copy())
+
+
+def delete(table: exp.Expr, *conditions: exp.Expr, using: exp.Expr | None = None) -> exp.Delete:
+    where = exp.Where(this=all_of(conditions)) if conditions else None
+    return exp.Delete(this=table.copy(), using=using and [using.copy()], where=where)
+
+
+def update(
+    table: exp.Expr,
+    values: Mapping[str, exp.Expr],
+    *conditions: exp.Expr,
+    using: exp.Expr | None = None,
+) -> exp.Update:
+    return exp.Update(
+        this=table.copy(),
+        expressions=_assignments(values),
+        from_=using and exp.From(this=using.copy()),
+        where=exp.Where(this=all_of(conditions)),
+    )
+
+
+def merge(
+    table: exp.Expr,
+    other: exp.Expr,
+    on: Iterable[exp.Expr],
+    *,
+    updated: Mapping[str, exp.Expr],
+    inserted: Mapping[str, exp.Expr],
+    deleted: exp.Expr | None = None,
+) -> exp.Merge:
+    """A matched row is deleted if it meets that condition, and otherwise updated."""
+    names = exp.Tuple(expressions=[*map(column, inserted)])
+    values = exp.Tuple(expressions=[value.copy() for value in inserted.values()])
+    actions = [
+        exp.When(matched=True, then=exp.Update(expressions=_assignments(updated))),
+        exp.When(matched=False, then=exp.Insert(this=names, expression=values)),
+    ]
+    if deleted:
+        actions.insert(0, exp.When(matched=True, condition=deleted.copy(), then=exp.var("DELETE")))
+    whens = exp.Whens(expressions=actions)
+    return exp.Merge(this=table.copy(), using=other.copy(), on=all_of(on), whens=whens)
+
+
+def _assignments(values: Mapping[str, exp.Expr]) -> list[exp.Expr]:
+    return [exp.EQ(this=column(text), expression=value.copy()) for text, value in values.items()]
+
+
+def same(one: exp.Expr, other: exp.Expr) -> exp.Expr:
+    """Equal, or both NULL."""
+    return exp.NullSafeEQ(this=enclosed(one.copy()), expression=enclosed(other.copy()))
+
+
+def exists(relation: exp.Expr, *conditions: exp.Expr) -> exp.Expr:
+    return exp.Exists(this=select([integer(1)], relation, where=conditions))
 
 
 def all_of(conditions: Iterable[exp.Expr]) -> exp.Expr:

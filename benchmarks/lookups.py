@@ -10,7 +10,7 @@ import numpy as np
 import aqua
 from aqua.cli.output import write_table
 from aqua.warehouse import adapter_for
-from aqua.warehouse.base import Access
+from aqua.warehouse.model import Access
 from benchmarks.data import load, zipf
 from tpch.benchmark import measure, timed
 

@@ -11,7 +11,7 @@ import aqua
 from aqua.cli import options
 from aqua.settings import Settings
 from aqua.warehouse import adapter_for
-from aqua.warehouse.base import Access
+from aqua.warehouse.model import Access
 from calibration import report, trials
 from calibration.workload import AGGREGATES, SHAPES, Workload
 

@@ -14,7 +14,8 @@ from aqua import ProgrammingError, trees
 from aqua.catalog.links import LinkFinder, join_condition
 from aqua.catalog.model import SMALL_TABLE_ROWS
 from aqua.catalog.survey import Impression, Survey
-from aqua.warehouse.base import Family, TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family, TableName
 
 _EXAMPLES = 200
 _MOST_GROUPS, _MOST_LABELS = 60, 2_000

@@ -30,7 +30,7 @@ def serve(db: str, host: str, port: int, token: str | None, allow_writes: bool) 
     import uvicorn
 
     from aqua.session import Session
-    from aqua.warehouse.base import Access
+    from aqua.warehouse.model import Access
     from server.app import create_app
     from server.guards import is_loopback
     from server.pool import Pool

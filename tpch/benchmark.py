@@ -14,7 +14,8 @@ from sqlglot import exp
 from aqua import Answer, Connection
 from aqua.answer import Row
 from aqua.comparison import Comparison, compare
-from aqua.warehouse.base import SCHEMA, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import SCHEMA
 from tpch import templates
 
 _Value = TypeVar("_Value")

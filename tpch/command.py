@@ -11,7 +11,8 @@ import aqua
 from aqua.cli import options
 from aqua.settings import Settings
 from aqua.warehouse import adapter_for
-from aqua.warehouse.base import Access, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Access
 from tpch import benchmark, data, report, sketches, templates
 
 

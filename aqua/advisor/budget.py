@@ -6,16 +6,15 @@ from itertools import accumulate
 from operator import itemgetter, mul
 
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import SMALL_TABLE_ROWS, Definition
+from aqua.catalog.model import HIGHEST_RATE, SMALL_TABLE_ROWS, Definition
 from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds import KINDS
 from aqua.kinds.base import Design
 from aqua.kinds.identifiers import identifiers
 from aqua.statements.model import DEFAULT_BUDGET, Budget
-from aqua.warehouse.base import TableName
+from aqua.warehouse.model import TableName
 
-_HIGHEST_RATE = 0.5  # beyond this a sample saves no time
 # Fewer queries need samples of whole keys. They get a share of the rate within these limits,
 # which is more than the least only to reach so many keys.
 _BY_KEY, _MOST_BY_KEY, _KEYS = 0.27, 0.6, 3_500
@@ -29,6 +28,10 @@ class Choice:
     designs: list[Design]
     budget: float  # in bytes
     allowance: float  # what the synopses are planned to take of that
+    is_fixed: bool  # the budget stays as the tables grow
+
+    def __post_init__(self) -> None:
+        self._limit()
 
     def shrink(self, size: float) -> None:
         """Lower the rates of synopses that turned out this large."""
@@ -36,6 +39,11 @@ class Choice:
         for design in self.designs:
             if rate := design.definition.options.get("rate"):
                 _set_rate(design, rate * factor * _HEADROOM**4)
+        self._limit()
+
+    def _limit(self) -> None:
+        for design in self.designs if self.is_fixed else ():
+            design.definition = replace(design.definition, most_rows=design.most_rows())
 
 
 def choose(
@@ -84,7 +92,7 @@ def choose(
             f"a budget of {total:,.0f} bytes holds too few rows to estimate anything; "
             f"a sample of {_FEWEST_ROWS:,} takes about {_FEWEST_ROWS * whole / largest:,.0f} bytes"
         )
-    return Choice([*designs, *extras], total, allowance)
+    return Choice([*designs, *extras], total, allowance, not budget.is_share)
 
 
 def _extras(
@@ -110,7 +118,7 @@ def _share(design: Design, links: LinkFinder, survey: Survey, rate: float) -> fl
 
 
 def _set_rate(design: Design, rate: float) -> None:
-    options = {"rate": min(max(rate, 1e-12), _HIGHEST_RATE)}
+    options = {"rate": min(max(rate, 1e-12), HIGHEST_RATE)}
     design.definition = replace(design.definition, options=options)
 
 

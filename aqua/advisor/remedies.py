@@ -11,6 +11,7 @@ import numpy as np
 from sqlglot import exp
 
 from aqua import trees
+from aqua.catalog.model import HIGHEST_RATE
 from aqua.catalog.profile import most_rows
 from aqua.kinds.sample.census import MOST_COLUMNS
 from aqua.kinds.sample.partners import correlations
@@ -21,7 +22,7 @@ from aqua.rewriter.distinct import counted_columns
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants, Text
 from aqua.settings import Settings
-from aqua.warehouse.base import TableName
+from aqua.warehouse.model import TableName
 from synopses.allocation import all_groupings, congress
 from synopses.countmin import CountMin
 from synopses.estimates import rows_for_count
@@ -30,7 +31,6 @@ from synopses.intervals import Array
 _PILOT_ROWS = 3_000_000
 _MOST_STRATA = 10_000
 _FEWEST_ROWS = 5_000
-_HIGHEST_RATE = 0.5
 # Room for the guard against unseen rows, for chance, and for the rows that heavy tails add.
 _ROOM = 2.5
 # A sample that favours large values needs at most about so many times the rows that a count does.
@@ -73,9 +73,9 @@ def remedies(known: Knowledge, constants: Constants, settings: Settings) -> list
     ]
     rate = max(found[0].rate, 2 * max(same, default=0))
     # The rate has room in it, so the highest should still do for one that is a little above.
-    if rate > 1.8 * _HIGHEST_RATE:
+    if rate > 1.8 * HIGHEST_RATE:
         return []
-    return [one._replace(rate=min(rate, _HIGHEST_RATE)) for one in found]
+    return [one._replace(rate=min(rate, HIGHEST_RATE)) for one in found]
 
 
 def _for_distinct(
@@ -93,9 +93,9 @@ def _for_distinct(
         counts = known.warehouse.fetch(*Text(known.warehouse.sql(query)).render(constants))
         wanted = _ROOM * rows_for_count(settings.error, settings.confidence)
         rate = wanted / max(min((one for (one,) in counts), default=0), 1)
-        if rate > 1.8 * _HIGHEST_RATE:
+        if rate > 1.8 * HIGHEST_RATE:
             return []
-        found.append(Remedy(known.tables[alias], "distinct", [name], min(rate, _HIGHEST_RATE)))
+        found.append(Remedy(known.tables[alias], "distinct", [name], min(rate, HIGHEST_RATE)))
     return found
 
 
@@ -189,7 +189,7 @@ class _Pilot:
         wanted = _ROOM * rows_for_count(settings.error, settings.confidence) * ease
         base = np.max(np.minimum(wanted / (rows + wanted) * 1.2, 1.0) / factors)
         share = self._sizes @ np.minimum(base * self._factors, 1) / self._sizes.sum()
-        least = min(_FEWEST_ROWS * self._share / self._sizes.sum(), _HIGHEST_RATE / 2)
+        least = min(_FEWEST_ROWS * self._share / self._sizes.sum(), HIGHEST_RATE / 2)
         return max(float(np.nan_to_num(share * 1.3, nan=math.inf)), float(least))
 
     def _relation(self, alias: str) -> exp.Table | exp.Select:

@@ -9,13 +9,14 @@ from collections.abc import Iterator
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.model import SMALL_TABLE_ROWS, Domain
+from aqua.catalog.model import SMALL_TABLE_ROWS, Domain, Facts
 from aqua.catalog.store import storage_name
 from aqua.catalog.survey import Survey
-from aqua.warehouse.base import Family, Field, TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family, Field, TableName
 
 HOUR, DAY = 3600, 86_400
-_NUMBER = "domain"
+_NUMBER, _ROWS = "domain", "rows"  # the second shows when a delete has taken a value's last row
 
 # Columns with more values than these make groups too small for any sample to estimate.
 _MOST_GLIMPSED = 8_000
@@ -48,26 +49,60 @@ def build_domains(survey: Survey, table: TableName) -> tuple[str | None, list[Do
         for stored in ([stored_first, stored_last] if grain else [stored_value])
     }
     outputs = [trees.named(trees.column(name), stored) for stored, name in layout.items()]
-    warehouse.create(
-        storage, trees.select([trees.named(trees.integer(0), _NUMBER), *outputs], source).limit(0)
-    )
+    counts = [trees.named(exp.cast(trees.integer(0), "BIGINT"), one) for one in (_NUMBER, _ROWS)]
+    warehouse.create(storage, trees.select([*counts, *outputs], source).limit(0))
 
     domains = []
     for number, (columns, grain) in enumerate(wanted):
-        values = (
-            _stretches(source, columns[0], grain)
-            if grain
-            else _combinations(warehouse, table, columns)
-        )
-        names = [_NUMBER, *values.named_selects]
+        domain = Domain(number, columns, 0, grain)
+        values = _listed(warehouse, table, domain, source, trees.count())
         kept = warehouse.scratch(values.limit(_MOST_ROWS + 1))
         if (rows := warehouse.count(kept)) <= _MOST_ROWS:
-            numbered = trees.select([trees.integer(number), exp.Star()], kept)
-            numbered = numbered.order_by(*map(trees.column, names[1:]))  # to compress well
-            target = exp.Schema(this=warehouse.own(storage), expressions=[*map(trees.name, names)])
-            warehouse.query(exp.Insert(this=target, expression=numbered))
-            domains.append(Domain(number, columns, rows, grain))
+            names = [*map(trees.column, values.named_selects)]
+            in_order = trees.select(names, kept).order_by(*names)  # to compress well
+            warehouse.change(trees.insert(warehouse.own(storage), in_order))
+            domains.append(domain._replace(rows=rows))
     return storage, domains
+
+
+def adjust(warehouse: Warehouse, facts: Facts, changed: exp.Query, gain: exp.Expr) -> list[Domain]:
+    """Take in changed rows. `gain` is the aggregate that counts them, less those removed."""
+    storage = warehouse.own(str(facts.storage))
+    fields = {field.name: field for field in warehouse.fields(facts.table)}
+    for domain in facts.domains:
+        values = _listed(warehouse, facts.table, domain, changed, gain)
+        old, new = (
+            {name: trees.column(name, side) for name in values.named_selects}
+            for side in ("old", "new")
+        )
+        updated: dict[str, exp.Expr] = {_ROWS: old[_ROWS] + new[_ROWS]}
+        on: list[exp.Expr] = [old[_NUMBER].eq(domain.number)]
+        for name in domain.columns:
+            stored = stored_first(name) if domain.grain else stored_value(name)
+            keys = (_keys(side[stored], fields[name], domain.grain) for side in (old, new))
+            on += map(trees.same, *keys)
+            for end, pick in ((stored_first(name), "least"), (stored_last(name), "greatest")):
+                updated |= {end: trees.call(pick, old[end], new[end])} if domain.grain else {}
+        # A value that came and went is left out. A stretch may have new ends with as many rows.
+        is_wanted = exp.true() if domain.grain else gain.neq(0)
+        warehouse.change(
+            trees.merge(
+                trees.source(storage, "old"),
+                trees.source(values.having(is_wanted), "new"),
+                on,
+                updated=updated,
+                inserted=new,
+            )
+        )
+    number = trees.column(_NUMBER)
+    warehouse.change(trees.delete(storage, trees.column(_ROWS).eq(0)))
+    sizes: dict[int, int] = dict(
+        warehouse.query(trees.select([number, trees.count()], storage, group_by=[number]))
+    )
+    if outgrown := [one for one, rows in sizes.items() if rows > _MOST_ROWS]:
+        warehouse.change(trees.delete(storage, number.isin(*outgrown)))
+    kept = (one for one in facts.domains if one.number not in outgrown)
+    return [one._replace(rows=sizes.get(one.number, 0)) for one in kept]
 
 
 def _wanted(survey: Survey, table: TableName) -> Iterator[tuple[tuple[str, ...], int]]:
@@ -96,29 +131,38 @@ def _wanted(survey: Survey, table: TableName) -> Iterator[tuple[tuple[str, ...],
         yield together, 0
 
 
-def _combinations(warehouse: Warehouse, table: TableName, columns: tuple[str, ...]) -> exp.Select:
+def _listed(
+    warehouse: Warehouse,
+    table: TableName,
+    domain: Domain,
+    rows: exp.Table | exp.Query,
+    count: exp.Expr,
+) -> exp.Select:
+    """Each combination of values, or the first and the last instant of each stretch of time."""
     fields = {field.name: field for field in warehouse.fields(table)}
-    outputs = [trees.named(trees.column(name), stored_value(name)) for name in columns]
-    keys = [key for name in columns for key in telling_apart(trees.column(name), fields[name])]
-    return trees.select(outputs, warehouse.table(table), group_by=keys)
+    outputs, keys = [trees.named(trees.integer(domain.number), _NUMBER)], []
+    for name in domain.columns:
+        keys += _keys(value := trees.column(name), fields[name], domain.grain)
+        if domain.grain:
+            outputs.append(trees.named(exp.Min(this=value.copy()), stored_first(name)))
+            outputs.append(trees.named(exp.Max(this=value.copy()), stored_last(name)))
+        else:
+            outputs.append(trees.named(value, stored_value(name)))
+    outputs.append(trees.named(count, _ROWS))
+    return trees.select(outputs, trees.source(rows, "listed"), group_by=keys)
+
+
+def _keys(value: exp.Expr, field: Field, grain: int) -> list[exp.Expr]:
+    if not grain:
+        return telling_apart(value, field)
+    # Infinite timestamps have no epoch either.
+    return [exp.Floor(this=trees.epoch(value) / trees.real(grain)), trees.is_null(value)]
 
 
 def telling_apart(value: exp.Expr, field: Field) -> list[exp.Expr]:
     """Keys that part any values which an expression could: 0.0 equals -0.0, but not as text."""
     zero = exp.case().when(value.eq(0), exp.cast(value, "TEXT"))
     return [value, zero] if field.is_float else [value]
-
-
-def _stretches(source: exp.Table, name: str, grain: int) -> exp.Select:
-    """The first and the last instant of each stretch of time."""
-    value = trees.column(name)
-    stretch = exp.Floor(this=trees.epoch(value) / trees.real(grain))
-    ends = [
-        trees.named(exp.Min(this=value), stored_first(name)),
-        trees.named(exp.Max(this=value), stored_last(name)),
-    ]
-    # Infinite timestamps have no epoch either.
-    return trees.select(ends, source, group_by=[stretch, trees.is_null(value)])
 
 
 def read(storage: exp.Table, domain: Domain) -> exp.Select:

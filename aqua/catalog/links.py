@@ -12,7 +12,7 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog.model import SMALL_TABLE_ROWS
 from aqua.catalog.survey import Survey
-from aqua.warehouse.base import Family, Field, Link, TableName
+from aqua.warehouse.model import Family, Field, Link, TableName
 
 KEY_WORDS = ("id", "key", "sk", "fk", "pk", "no", "code")
 _LEAST_MATCHED = 0.5

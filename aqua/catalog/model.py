@@ -5,10 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from aqua.warehouse.base import TableName, Version
+import numpy as np
+
+from aqua.warehouse.change import Version
+from aqua.warehouse.model import TableName
 
 # Below this a table is not sampled unasked, and is cheap enough to consult while planning.
 SMALL_TABLE_ROWS = 100_000
+HIGHEST_RATE = 0.5  # beyond this a sample saves no time
 
 
 class Range(NamedTuple):
@@ -16,6 +20,15 @@ class Range(NamedTuple):
 
     low: float
     high: float
+
+
+def widened(ranges: dict[str, Range], more: dict[str, Range]) -> dict[str, Range]:
+    """Ranges that hold the values of both. NaN is above every number."""
+    return ranges | {
+        name: Range(float(np.fmin(low, other.low)), float(np.maximum(high, other.high)))
+        for name, (low, high) in more.items()
+        for other in [ranges.get(name, more[name])]
+    }
 
 
 class Domain(NamedTuple):
@@ -40,6 +53,9 @@ class Facts:
     clustered: list[str]  # stored about in order, so that a filter on one skips most of the table
     domains: list[Domain]
     storage: str | None  # the table in Aqua's schema that holds the domains
+    # Keys that have stopped being unique, each with how many rows are too many.
+    repeats: list[tuple[tuple[str, ...], int]] = field(default_factory=list)
+    life: int = 0  # how many more rows may change before the table is due a fresh look
 
 
 @dataclass(frozen=True)
@@ -54,17 +70,28 @@ class Definition:
     seed: int = 0
     automatic: bool = False  # chosen by CREATE SYNOPSES, and replaced by the next one
     cells: list[str] = field(default_factory=list)  # as in BY (a, b)
+    most_rows: int = 0  # its part of a budget in bytes, which stays as the table grows
+
+    def room(self, table_rows: int) -> float:
+        """The most rows that a sample may have."""
+        if self.most_rows:
+            return min(self.most_rows, HIGHEST_RATE * table_rows)
+        return self.options["rate"] * table_rows
 
 
 @dataclass(frozen=True)
 class Synopsis:
     definition: Definition
-    versions: dict[TableName, Version]  # of every table it was built from
+    versions: dict[TableName, Version]  # of every table that it rests on
     storage: str  # a table in Aqua's schema, named anew by each build
     rows: int
     layout: Any  # whatever else its kind needs, as JSON values
     auxiliary: list[str] = field(default_factory=list)  # its other tables in Aqua's schema
     hash_family: str = ""  # the warehouse's, when it was built
+    revision: str = ""  # new whenever its tables' contents change
+    # Its answers are right whatever these say.
+    is_untidy: bool = False  # its kind can make it smaller or quicker, or sharper
+    is_worn: bool = False  # a rebuild would serve more queries
 
     @property
     def tables(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Establishing facts about a table by reading all of it."""
 
+import math
 from collections.abc import Sequence
 
 from sqlglot import exp
@@ -8,7 +9,14 @@ from aqua import trees
 from aqua.catalog.domains import build_domains
 from aqua.catalog.model import Facts, Range
 from aqua.catalog.survey import Survey
-from aqua.warehouse.base import Family, TableName, Version, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Version
+from aqua.warehouse.model import Family, TableName
+
+# A table is looked at afresh once so many times its rows have changed, which keeps the cost of
+# that in proportion to the change.
+_LIFE, _SHORTEST_LIFE = 3, 20_000
+_TIMES = (Family.DATE, Family.TIMESTAMP)
 
 
 def profile(survey: Survey, table: TableName, version: Version) -> Facts:
@@ -17,13 +25,14 @@ def profile(survey: Survey, table: TableName, version: Version) -> Facts:
     ranges, never_null = extremes(warehouse, table)
     keys = [key for key in survey.likely_keys(table) if most_rows(warehouse, table, key) <= 1]
     storage, domains = build_domains(survey, table)
-    return Facts(
-        table, version, ranges, never_null, keys, survey.clustered(table), domains, storage
-    )
+    clustered, life = survey.clustered(table), max(_LIFE * version.rows, _SHORTEST_LIFE)
+    return Facts(table, version, ranges, never_null, keys, clustered, domains, storage, life=life)
 
 
-def extremes(warehouse: Warehouse, table: TableName) -> tuple[dict[str, Range], list[str]]:
-    """The range of each numeric or temporal column, and the columns that hold no NULL."""
+def extremes(
+    warehouse: Warehouse, table: TableName, some: exp.Query | None = None
+) -> tuple[dict[str, Range], list[str]]:
+    """The range of each numeric or temporal column that has values, and those that hold no NULL."""
     fields = warehouse.fields(table)
     outputs = [trees.count()]
     for field in fields:
@@ -32,16 +41,19 @@ def extremes(warehouse: Warehouse, table: TableName) -> tuple[dict[str, Range], 
         for end in (exp.Min(this=value.copy()), exp.Max(this=value.copy())):
             if field.family.numeric:
                 outputs.append(trees.double(end))
-            elif field.family in (Family.DATE, Family.TIMESTAMP):
+            elif field.family in _TIMES:
                 outputs.append(trees.double(trees.epoch(end)))
             else:
                 outputs.append(exp.Null())
-    [(rows, *found)] = warehouse.query(trees.select(outputs, warehouse.table(table)))
+    source = trees.source(some or warehouse.table(table), "rows")
+    [(rows, *found)] = warehouse.query(trees.select(outputs, source))
     ranges, never_null = {}, []
     for position, field in enumerate(fields):
         values, low, high = found[3 * position : 3 * position + 3]
         if low is not None and high is not None:
             ranges[field.name] = Range(low, high)
+        elif values and field.family in _TIMES:  # an infinite date has no epoch
+            ranges[field.name] = Range(-math.inf, math.inf)
         if values == rows:
             never_null.append(field.name)
     return ranges, never_null

@@ -10,11 +10,13 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog.model import Catalog, Definition, Domain, Facts, Range, Synopsis
 from aqua.errors import DatabaseError, NotSupportedError
-from aqua.warehouse.base import SCHEMA, TableName, Version, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Version
+from aqua.warehouse.model import CATALOG, SCHEMA, TableName
 
 FORMAT = 1
 
-_TABLE = "_catalog"
+_TABLE = CATALOG.name
 _COLUMNS = ("record", "body")
 
 
@@ -77,12 +79,15 @@ def remove_if_empty(warehouse: Warehouse) -> None:
         warehouse.query(exp.Drop(tables=[schema], kind="SCHEMA", exists=True))
 
 
-def _facts(table: Any, version: Any, ranges: Any, keys: Any, domains: Any, **rest: Any) -> Facts:
+def _facts(
+    table: Any, version: Any, ranges: Any, keys: Any, domains: Any, repeats: Any = (), **rest: Any
+) -> Facts:
     return Facts(
         table=TableName(*table),
         version=Version(*version),
         ranges={name: Range(*ends) for name, ends in ranges.items()},
         keys=[tuple(key) for key in keys],
+        repeats=[(tuple(key), count) for key, count in repeats],
         domains=[Domain(number, tuple(columns), *more) for number, columns, *more in domains],
         **rest,
     )

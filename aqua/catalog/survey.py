@@ -9,7 +9,8 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.model import SMALL_TABLE_ROWS
-from aqua.warehouse.base import SCHEMA, Family, Field, TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import SCHEMA, Family, Field, TableName
 from synopses.allocation import Integers
 from synopses.intervals import Array
 

@@ -25,6 +25,8 @@ class Backend(Protocol):
 
     def execute(self, sql: str, parameters: Parameters = None) -> Answer: ...
 
+    def append(self, table: str, data: Any, *, by_name: bool) -> Answer: ...
+
     def close(self) -> None: ...
 
 
@@ -33,6 +35,7 @@ def connect(
     *,
     read_only: bool = False,
     create: bool = False,
+    background: bool = True,
     token: str | None = None,
     progress: Callable[[str], None] | None = None,
     **settings: Any,
@@ -41,6 +44,7 @@ def connect(
 
     `read_only` shares a file with other readers, and `create` makes one that is missing. `token`
     is a server's. `progress` is told of each step of a build; by default a terminal shows them.
+    Without `background`, this connection starts no thread to keep the synopses current.
     Any other keyword is a setting, such as `error` or `confidence`.
     """
     chosen, target = Settings().changed(**settings), os.fspath(target)
@@ -52,10 +56,10 @@ def connect(
         backend = RemoteSession(target, token)
     else:
         from aqua.session import Session
-        from aqua.warehouse.base import Access
+        from aqua.warehouse.model import Access
 
         access = Access.READ if read_only else Access.CREATE if create else Access.WRITE
-        backend = Session.open(target, access, progress or _show_on_terminal)
+        backend = Session.open(target, access, progress or _show_on_terminal, background=background)
     backend.settings = chosen
     return Connection(backend)
 
@@ -90,6 +94,12 @@ class Connection:
 
     def executemany(self, sql: str, each: Iterable[Parameters]) -> Cursor:
         return self.cursor().executemany(sql, each)
+
+    def append(self, table: str, data: Any, *, by_name: bool = True) -> int:
+        """Insert an Arrow table, or a pandas or polars data frame. Returns how many rows it had."""
+        with self._lock:
+            self._require_open()
+            return self._backend.append(table, data, by_name=by_name).rowcount
 
     def commit(self) -> None:
         self._end("COMMIT")

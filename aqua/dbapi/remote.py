@@ -6,7 +6,7 @@ import httpx
 
 from aqua import wire
 from aqua.answer import Answer, Parameters
-from aqua.errors import BY_NAME, DatabaseError, OperationalError
+from aqua.errors import BY_NAME, DatabaseError, NotSupportedError, OperationalError
 from aqua.settings import Settings
 
 _CONNECT_SECONDS = 10
@@ -35,6 +35,9 @@ class RemoteSession:
         )
         self.settings = Settings(**body["settings"])
         return wire.answer_from_json(body)
+
+    def append(self, table: str, data: Any, *, by_name: bool) -> Answer:
+        raise NotSupportedError("a server takes no data frames; use INSERT, or COPY from a file")
 
     def close(self) -> None:
         self._client.close()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from aqua.answer import Answer, Column
+from aqua.catalog.delta import Delta
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
@@ -12,7 +13,12 @@ from aqua.kinds.identifiers import Identifier
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants, Rendered
 from aqua.settings import Settings
-from aqua.warehouse.base import TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
+
+
+class Unfollowable(Exception):  # noqa: N818 - an outcome, not an error
+    """A synopsis cannot take a change in, and must be rebuilt."""
 
 
 class Design(ABC):
@@ -20,6 +26,10 @@ class Design(ABC):
 
     definition: Definition
     tables: list[TableName]  # all that it would read
+
+    def most_rows(self) -> int:
+        """How far it may grow under a budget in bytes. 0 if it does not grow with its table."""
+        return 0
 
     @abstractmethod
     def size(self, warehouse: Warehouse) -> float:
@@ -54,6 +64,20 @@ class Kind(ABC):
     @abstractmethod
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         """Raises ProgrammingError for options that make no sense."""
+
+    @abstractmethod
+    def follow(
+        self,
+        warehouse: Warehouse,
+        synopsis: Synopsis,
+        deltas: Mapping[TableName, Delta],
+        facts: Mapping[TableName, Facts],
+    ) -> Synopsis:
+        """Take in the changes to its tables, whose facts already have. Raises Unfollowable."""
+
+    def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
+        """For one that `follow` found untidy. The cost may be that of the whole synopsis."""
+        return synopsis
 
     def suggestions(self, column: Identifier, room: float) -> Iterable[Design]:
         """What would pay unasked, for a column of a table whose synopses may take `room` bytes."""

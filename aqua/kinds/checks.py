@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from aqua.catalog.model import Definition
 from aqua.errors import ProgrammingError
-from aqua.warehouse.base import Field, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Field
 
 
 def check_options(definition: Definition, known: Collection[str], *, cells: bool = False) -> None:

@@ -10,7 +10,7 @@ from aqua import trees
 from aqua.catalog.links import KEY_WORDS, LinkFinder
 from aqua.catalog.model import Definition
 from aqua.catalog.survey import Survey
-from aqua.warehouse.base import Family, TableName
+from aqua.warehouse.model import Family, TableName
 
 _NAMES = (*KEY_WORDS, "num", "number", "user", "customer", "session", "email", "ip", "sku", "url")
 _FEWEST_VALUES, _MOST_COLUMNS = 5_000, 6

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,31 +27,26 @@ from aqua.rewriter.leaders import leaders_first
 from aqua.rewriter.outer_joins import simplify_left_joins
 from aqua.rewriter.recounting import spellings
 from aqua.rewriter.templates import Text, slot
-from aqua.tracker import Tracker
-from aqua.warehouse.base import TableName, Warehouse
+from aqua.tracker import Basis, Tracker
+from aqua.warehouse.base import Warehouse
 
 
 @dataclass
 class BlockPlanner:
     warehouse: Warehouse
     catalog: Catalog
-    files: dict[TableName, Hashable]  # is filled with the state of the files that a plan rests on
+    basis: Basis  # is filled with what a plan rests on
 
     def __post_init__(self) -> None:
         self._tracker = Tracker(self.warehouse, self.catalog, patient=False)
 
     def knowledge(self, block: Block, steady: bool) -> Knowledge:
         tables = set(block.every_table.values())
-        self.files |= {
-            t: state for t in tables if (state := self.warehouse.file_state(t)) is not None
-        }
+        self.basis.add(self.warehouse, self._tracker, tables)
         synopses = [one for one in self.catalog.synopses.values() if one.definition.table in tables]
-        for table in {table for one in synopses for table in one.versions} - tables:
-            if (state := self.warehouse.file_state(table)) is not None:
-                self.files[table] = state
         fresh = []
         for synopsis in synopses:
-            problem, settled = self._tracker.check(synopsis)
+            problem, settled, _ = self._tracker.check(synopsis, tables)
             if not settled:
                 raise Postponed(f"{synopsis.definition.name} may be stale: {problem}")
             fresh += [] if problem else [synopsis]
@@ -120,8 +115,8 @@ class BlockPlanner:
         ]
 
     def _as_stale(self, synopsis: Synopsis) -> Decline:
-        problem = self._tracker.check(synopsis).problem
-        return Decline(f"{synopsis.definition.name} is stale: {problem}; run REFRESH SYNOPSES")
+        problem = self._tracker.check(synopsis, self.basis.marks).problem
+        return Decline(f"{synopsis.definition.name} is stale until it is rebuilt: {problem}")
 
     def _shortlists(self, known: Knowledge) -> dict[str, Branch]:
         """Put a slot for each subquery such as IN (<the top five>), which is answered first."""

@@ -17,12 +17,14 @@ from aqua.errors import DatabaseError, NotSupportedError
 from aqua.kinds.base import Plan, Result
 from aqua.planner.planning import Planning, noticed
 from aqua.rewriter.aggregates import ESTIMATED
-from aqua.rewriter.decline import Decline, Postponed, unsupported
+from aqua.rewriter.decline import Behind, Decline, NotWorthwhile, Postponed, unsupported
 from aqua.rewriter.functions import APPROXIMATE_COUNT
 from aqua.rewriter.templates import Constants, names_vary
 from aqua.settings import Settings
 from aqua.statements.model import Query
-from aqua.warehouse.base import TableName, Warehouse
+from aqua.tracker import Basis
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import CATALOG, TableName
 
 _TEMPLATES = 2_000
 _MOST_TOKENS = 100_000
@@ -30,7 +32,7 @@ _MOST_TOKENS = 100_000
 
 class _Entry(NamedTuple):
     outcome: Plan | str  # or the reason that there is none
-    files: dict[TableName, Hashable]  # the state of those that its tables read
+    basis: Basis
     is_renamed: bool  # each statement's constants are in its columns' names
 
 
@@ -56,10 +58,24 @@ class Planner:
         if len(query.tokens) > _MOST_TOKENS:
             raise unsupported("a query this large")
         constants = Constants(query, parameters, warehouse.dialect)
-        outcome, _, is_renamed = self._entry(warehouse, constants)
+        (outcome, basis, is_renamed), lagging = self._entry(warehouse, constants)
+        is_behind = basis.share(lagging) > settings.staleness
+        if is_behind and not settings.min_gain:
+            raise Behind(lagging)
         if isinstance(outcome, str):
             raise Decline(outcome)
-        result = outcome.answer(warehouse, constants, settings)
+        try:
+            # Even an outdated synopsis shows whether catching up would be worth the wait.
+            result = outcome.answer(warehouse, constants, settings)
+        except NotWorthwhile:
+            raise
+        except (Decline, DatabaseError):
+            _require_current(basis, warehouse, settings)
+            raise
+        lagging = _require_current(basis, warehouse, settings)
+        if lagging and result.answer.exact:
+            raise Behind(lagging)
+        result.answer.ignored_rows = sum(lagging.values())
         if is_renamed:
             result.answer.columns = warehouse.describe(query.sql, parameters)
         return result
@@ -72,49 +88,58 @@ class Planner:
             return []
         constants = Constants(query, parameters, warehouse.dialect)
         try:
-            planning = Planning(warehouse, store.load(warehouse), constants, {})
+            planning = Planning(warehouse, store.load(warehouse), constants, Basis(None))
             return planning.advise(constants.parse()[0], settings)
         except (Decline, DatabaseError, RecursionError, SqlglotError):
             return []  # the query may fail on some row, or be beyond Aqua
 
     def _is_promising(self, warehouse: Warehouse, query: Query) -> bool:
         words = {token.text.lower() for token in query.tokens}
-        if words & ESTIMATED or APPROXIMATE_COUNT in words or warehouse.names_a_view(query.tokens):
+        if words & ESTIMATED or APPROXIMATE_COUNT in words:
             return True
+        context = warehouse.context()
         if "where" in words:
             with suppress(Decline):
-                world = warehouse.epoch(), warehouse.context()
-                return bool(words & noticed(self._catalog(warehouse, world)))
-        return False
+                if words & noticed(
+                    self._catalog(warehouse, (context, warehouse.watch.mark(CATALOG)))
+                ):
+                    return True
+        return warehouse.names_a_view(query.tokens)
 
-    def _entry(self, warehouse: Warehouse, constants: Constants) -> _Entry:
-        # Any commit starts a new epoch, so a plan that is found here rests on nothing stale.
-        world = warehouse.epoch(), warehouse.context()
+    def _entry(
+        self, warehouse: Warehouse, constants: Constants
+    ) -> tuple[_Entry, dict[TableName, int]]:
+        """With the changed rows that it ignores."""
+        context = warehouse.context()
         if (fixed := self._get(("fixed", constants.shape))) is not None:
-            entry: _Entry | None = self._get((world, constants.shape, constants.identity(fixed)))
-            if entry and all(warehouse.file_state(t) == was for t, was in entry.files.items()):
-                return entry
+            entry: _Entry | None = self._get((context, constants.shape, constants.identity(fixed)))
+            if entry and (lagging := entry.basis.lagging(warehouse)) is not None:
+                return entry, lagging
 
-        fixed, files = constants.names, dict[TableName, Hashable]()
+        fixed, basis = constants.names, Basis(warehouse.watch.mark(CATALOG))
         outcome: Plan | str
         is_renamed = False
         try:
-            catalog = self._catalog(warehouse, world)
+            catalog = self._catalog(warehouse, (context, basis.catalog))
             tree, fixed = constants.parse()
             self._put(("fixed", constants.shape), fixed)
             is_renamed = names_vary(tree)
-            outcome = Planning(warehouse, catalog, constants, files).plan(tree)
+            outcome = Planning(warehouse, catalog, constants, basis).plan(tree)
         except Postponed:
             raise
         except Decline as decline:
             outcome = str(decline)
+        except DatabaseError:
+            if basis.lagging(warehouse) is None:  # it may have read a table as that was replaced
+                raise Behind(dict.fromkeys(basis.versions, 0)) from None
+            raise
         except RecursionError:
             outcome = str(unsupported("a query nested this deeply"))
         except SqlglotError:
             outcome = "Aqua cannot write this query back in the warehouse's dialect"
-        entry = _Entry(outcome, files, is_renamed)
-        self._put((world, constants.shape, constants.identity(fixed)), entry)
-        return entry
+        entry = _Entry(outcome, basis, is_renamed)
+        self._put((context, constants.shape, constants.identity(fixed)), entry)
+        return entry, {table: lag for table, lag in basis.lags.items() if lag}
 
     def _catalog(self, warehouse: Warehouse, world: Hashable) -> Catalog:
         catalog: Catalog | None = self._get(world)
@@ -138,3 +163,13 @@ class Planner:
     def _put(self, key: Hashable, value: Any) -> None:
         with self._lock:
             self._cache[key] = value
+
+
+def _require_current(
+    basis: Basis, warehouse: Warehouse, settings: Settings
+) -> dict[TableName, int]:
+    """After reading, since a commit meanwhile could have shown in one table and not in another."""
+    lagging = basis.lagging(warehouse)
+    if lagging is None or basis.share(lagging) > settings.staleness:
+        raise Behind(lagging or dict.fromkeys(basis.versions, 0))
+    return lagging

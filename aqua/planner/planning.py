@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,7 +19,8 @@ from aqua.rewriter.functions import is_repeatable
 from aqua.rewriter.normalise import Normaliser
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
-from aqua.warehouse.base import TableName, Warehouse
+from aqua.tracker import Basis
+from aqua.warehouse.base import Warehouse
 
 
 def noticed(catalog: Catalog) -> set[str]:
@@ -51,10 +51,10 @@ class Planning:
     warehouse: Warehouse
     catalog: Catalog
     constants: Constants
-    files: dict[TableName, Hashable]  # is filled with the state of the files that a plan rests on
+    basis: Basis  # is filled with what a plan rests on
 
     def __post_init__(self) -> None:
-        self._blocks = BlockPlanner(self.warehouse, self.catalog, self.files)
+        self._blocks = BlockPlanner(self.warehouse, self.catalog, self.basis)
 
     def plan(self, tree: exp.Expr) -> Plan:
         return FirstOf(each_possible(readings(tree, self.warehouse), lambda one: self._form(*one)))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from sqlglot import exp
 
 from aqua import trees
-from aqua.warehouse.base import TableName
+from aqua.warehouse.model import TableName
 
 BOUND_FUNCTIONS = ("lower_bound", "upper_bound")
 

@@ -22,7 +22,7 @@ from aqua.rewriter.decline import Decline
 from aqua.rewriter.grains import coarsest_grain, zones
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.writing import with_subqueries
-from aqua.warehouse.base import Family
+from aqua.warehouse.model import Family
 
 _MOST_COMBINATIONS = 2_000_000  # that a proof may have to go through
 _TOO_MANY = "the grouping has too many combinations to prove that none is missing"

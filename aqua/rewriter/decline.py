@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from aqua.warehouse.model import TableName
+
 _Option = TypeVar("_Option")
 _Found = TypeVar("_Found")
 
@@ -14,6 +16,21 @@ class Decline(Exception):  # noqa: N818 - an outcome, not an error
 
 class Postponed(Decline):
     """As Decline, but the same query may be estimated later with nothing changed."""
+
+
+class Behind(Postponed):
+    """The synopses could answer once they have taken in so many changed rows of these tables."""
+
+    def __init__(self, lagging: dict[TableName, int]) -> None:
+        self.lagging = lagging
+        spoken = ", ".join(
+            f"{rows:,} of {table.name}" for table, rows in sorted(lagging.items()) if rows
+        )
+        super().__init__(
+            f"the synopses are stale, and have yet to take in changed rows: {spoken}"
+            if spoken
+            else "the synopses may be stale: a table was changing"
+        )
 
 
 class NotWorthwhile(Decline):

@@ -17,7 +17,7 @@ from aqua.rewriter.block import Block, Ref, as_ref
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import decimal_places
 from aqua.rewriter.templates import MOST_LISTED, Zoned, constant_kind
-from aqua.warehouse.base import Family
+from aqua.warehouse.model import Family
 
 _DIGITS = 1e15  # that a double keeps
 

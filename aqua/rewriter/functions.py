@@ -8,7 +8,8 @@ from sqlglot.tokenizer_core import Token
 from aqua import trees
 from aqua.rewriter.block import BOUND_FUNCTIONS, function_name
 from aqua.rewriter.decline import unsupported
-from aqua.warehouse.base import Nature, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Nature
 
 APPROXIMATE_COUNT = "approx_count_distinct"  # is answered as COUNT(DISTINCT ...) is
 _CLOCK = {"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp"}

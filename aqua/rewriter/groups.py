@@ -15,7 +15,8 @@ from aqua.rewriter.decline import Decline
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.lookups import Lookup
 from aqua.rewriter.templates import Constants, constant_kind
-from aqua.warehouse.base import Family, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family
 
 
 class GroupProof:

@@ -16,7 +16,8 @@ from aqua.rewriter.block import Block, Ref, equated, refs
 from aqua.rewriter.branches import split
 from aqua.rewriter.decline import Decline
 from aqua.tracker import Tracker
-from aqua.warehouse.base import Family, Field, TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family, Field, TableName
 from synopses.intervals import Interval
 
 _Bands = Sequence[Mapping[str, Range]]

@@ -31,10 +31,9 @@ from aqua.rewriter.block import (
 )
 from aqua.rewriter.decline import Decline, unsupported
 from aqua.rewriter.functions import is_repeatable, mark_aggregates
-from aqua.rewriter.reading import read
 from aqua.rewriter.scope import Scope
 from aqua.rewriter.sources import cut, from_items, inline_windows, join_into, only
-from aqua.statements.model import Query
+from aqua.rewriter.templates import parsed
 from aqua.warehouse.base import Warehouse
 
 _CLAUSES = {"with_", "order", "limit", "offset"}
@@ -308,7 +307,7 @@ class Normaliser:
             raise Decline(f"{item.name} is not a stored table or view of this warehouse")
         tokens = warehouse.dialect.tokenize(definition)
         self.is_repeatable &= is_repeatable(tokens, warehouse)
-        view = read(Query(definition, tokens), warehouse.dialect)
+        view = parsed(tokens, definition, warehouse.dialect)
         if not isinstance(view, exp.Create):
             raise Decline(f"Aqua cannot parse the view {item.name}")
         mark_aggregates(view, warehouse)

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from aqua.rewriter.block import Ref, refs
 from aqua.rewriter.knowledge import Knowledge
-from aqua.warehouse.base import Family
+from aqua.warehouse.model import Family
 
 
 def simplify_left_joins(known: Knowledge) -> None:

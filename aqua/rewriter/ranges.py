@@ -13,7 +13,7 @@ from sqlglot import exp
 from aqua import trees
 from aqua.rewriter.block import EITHER, as_ref, function_name
 from aqua.rewriter.knowledge import Knowledge
-from aqua.warehouse.base import Family
+from aqua.warehouse.model import Family
 from synopses.intervals import UNBOUNDED, ZERO, Interval, Values
 
 ARITHMETIC: dict[type[exp.Expr], Callable[[Any, Any], Any]] = {

@@ -21,8 +21,8 @@ from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Parameters
+from aqua.reading import read
 from aqua.rewriter.decline import Decline, unsupported
-from aqua.rewriter.reading import read
 from aqua.statements.model import Query
 
 _MARK = "\0"  # no statement with this character is planned, so it can set slots off in SQL
@@ -115,7 +115,7 @@ class Constants:
         """The tree with slots in its filters, and the names of the constants that stay fixed."""
         if _MARK in self.query.sql:
             raise unsupported("a statement with a NUL character")
-        tree = read(self.query, self._dialect)
+        tree = parsed(self.query.tokens, self.query.sql, self._dialect)
         by_start = {token.start: name for name, token in self._literals.items()}
         slots, fixed = set(), set()
         for node in list(tree.find_all(exp.Literal, exp.Placeholder)):
@@ -141,6 +141,12 @@ class Constants:
                 slots.add(name)
                 node.replace(slot(name, kind=constant_kind(node)))
         return tree, tuple(name for name in self.names if name in fixed or name not in slots)
+
+
+def parsed(tokens: list[Token], sql: str, dialect: Dialect) -> exp.Expr:
+    if (tree := read(tokens, sql, dialect)) is None:
+        raise Decline("Aqua cannot parse this statement")
+    return tree
 
 
 class Rendered(NamedTuple):

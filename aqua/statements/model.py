@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token
 
-from aqua.warehouse.base import Effect
+from aqua.warehouse.change import Effect
 
 
 class Budget(NamedTuple):

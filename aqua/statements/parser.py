@@ -6,12 +6,12 @@ This works on tokens alone. Whatever is not Aqua's goes on as the text that the 
 from itertools import pairwise
 from typing import Any
 
-from sqlglot import Dialect, TokenType
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import TokenError
 from sqlglot.tokenizer_core import Token
 
 from aqua.errors import NotSupportedError, ProgrammingError
-from aqua.statements.effects import effect_of, writes_within
+from aqua.statements.effects import after_ctes, effect_of, writes_within
 from aqua.statements.model import (
     DEFAULT_BUDGET,
     Budget,
@@ -29,7 +29,7 @@ from aqua.statements.model import (
     Upkeep,
 )
 from aqua.statements.words import Words, word_of
-from aqua.warehouse.base import Effect
+from aqua.warehouse.change import Effect
 
 _OWN_WORDS = {"CREATE", "SHOW", "REFRESH", "DROP", "SET", "RESET"}
 _QUERY_WORDS = {"SELECT", "WITH", "FROM", "(", "VALUES", "TABLE", "PIVOT", "UNPIVOT"}
@@ -68,6 +68,18 @@ def parse_budget(text: str, dialect: Dialect) -> Budget:
     return budget
 
 
+def parse_table(text: str, dialect: Dialect) -> exp.Table:
+    try:
+        words = Words(dialect.tokenize(text), "")
+        table = words.table()
+        words.finish()
+    except (TokenError, ProgrammingError):
+        raise ProgrammingError(
+            f"{text} is not a table's name; put unusual names in quotes"
+        ) from None
+    return table
+
+
 def _split(sql: str, dialect: Dialect) -> list[tuple[str, Statement]]:
     """Each statement, after its text."""
     try:
@@ -94,9 +106,10 @@ def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
     sql, tokens, settings = _without_target(sql, tokens)
     if writes_within(tokens):
         return Command(sql, Effect(anything=True))
-    if first in _QUERY_WORDS:
+    main = after_ctes(tokens)
+    if word_of(main[0]) in _QUERY_WORDS:
         return Query(sql, tokens, settings)
-    return Command(sql, effect_of(tokens))
+    return Command(sql, effect_of(main))
 
 
 def _spelt_out(sql: str, tokens: list[Token], dialect: Dialect) -> list[Token]:

@@ -1,5 +1,6 @@
-"""Notices when tables change, so that nothing learnt from them is used afterwards."""
+"""Notices when tables change, and tells what still holds of them."""
 
+from aqua.tracker.basis import Basis
 from aqua.tracker.freshness import Freshness, Tracker
 
-__all__ = ["Freshness", "Tracker"]
+__all__ = ["Basis", "Freshness", "Tracker"]

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from enum import Enum, auto
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 from numpy.typing import NDArray
 from sqlglot import Dialect, ErrorLevel, exp
@@ -15,126 +13,8 @@ from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import Error
-
-SCHEMA = "aqua"
-
-
-class Access(Enum):
-    CREATE = auto()  # as WRITE, and a missing database is created
-    WRITE = auto()
-    READ = auto()
-    CONFINED = auto()  # as READ, and statements reach nothing outside the warehouse
-
-
-class TableName(NamedTuple):
-    schema: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.schema}.{self.name}"
-
-
-class Family(Enum):
-    """Types that Aqua treats alike. Equal values of all but OTHER cannot be told apart."""
-
-    INTEGER = auto()
-    FRACTION = auto()
-    TEXT = auto()
-    DATE = auto()
-    TIMESTAMP = auto()
-    LABEL = auto()  # booleans, enums, UUIDs and times of day
-    OTHER = auto()  # collated text, intervals, blobs and nested types
-
-    @property
-    def numeric(self) -> bool:
-        return self in (Family.INTEGER, Family.FRACTION)
-
-
-class Nature(Enum):
-    USER_DEFINED = "user-defined"
-    AGGREGATE = "aggregate"
-    VOLATILE = "volatile"
-    STABLE = "stable"  # fixed within one query, like now()
-
-
-class Field(NamedTuple):
-    name: str  # normalised, as the dialect compares names
-    type: str
-    family: Family
-    is_unsteady: bool = False  # computed as it is read, in a way that a setting can change
-    collation: tuple[str, ...] = ()  # its own, if it has one
-
-    @property
-    def is_float(self) -> bool:
-        return self.family is Family.FRACTION and "(" not in self.type
-
-    @property
-    def is_collated(self) -> bool:
-        return (self.type, self.family) == ("VARCHAR", Family.OTHER)
-
-    @property
-    def has_spellings(self) -> bool:
-        """Whether equal values can be told apart, as 'a' from 'A' or 0.0 from -0.0."""
-        return self.family is Family.OTHER or self.is_float
-
-    @property
-    def is_wide(self) -> bool:
-        """Of more than 64 bits, which an engine may fold together before it hashes them."""
-        digits = self.type.removeprefix("DECIMAL(").partition(",")[0]
-        return self.type in ("HUGEINT", "UHUGEINT", "UUID") or (
-            digits.isdigit() and int(digits) > 18
-        )
-
-    @property
-    def is_hashable(self) -> bool:
-        """Whether its values hash alike just when they are equal, whatever the settings."""
-        is_plain = self.family is not Family.OTHER or self.type == "BLOB" or bool(self.collation)
-        return is_plain and not self.is_unsteady
-
-    @property
-    def hashed_as(self) -> str:
-        """The type in which it is hashed, so that integers of different widths agree."""
-        fits = self.family is Family.INTEGER and self.type != "UBIGINT"
-        return "VARCHAR" if self.is_wide else "BIGINT" if fits else self.type
-
-
-class Link(NamedTuple):
-    """A many-to-one join: `columns` of some table equal the unique `key` of `target`."""
-
-    columns: tuple[str, ...]
-    target: TableName
-    key: tuple[str, ...]
-
-
-class Version(NamedTuple):
-    """Equal versions of a table hold the same rows under the same columns."""
-
-    rows: int
-    digest: str
-
-
-class Effect(NamedTuple):
-    """What a statement may change, as far as its words tell."""
-
-    table: exp.Table | None = None  # nothing else is changed, unless `anything`
-    changes_rows: bool = False  # if it reports any rows, the table is no longer what it was
-    anything: bool = False
-    is_setting: bool = False  # of the connection or the engine, so nothing stored is changed
-    transaction: str | None = None  # "begin", "commit" or "rollback"
-
-
-@dataclass(frozen=True)
-class Costs:
-    """Rough times in seconds, which only ever decide between two ways to get an answer."""
-
-    statement: float
-    value: float  # to read one value
-    aggregate: float  # to add one value to an aggregate
-    function: float  # to call a function on one value
-    lookup: float  # to find one row's group; finding its partner in a join takes twice that
-    sort: float  # to give one value its place in a quantile, or to read text that seldom repeats
-    crowded: float  # to find one row's place among very many groups
+from aqua.warehouse.change import Effect, Watch
+from aqua.warehouse.model import SCHEMA, Access, Costs, Field, Link, Nature, TableName
 
 
 class Warehouse(ABC):
@@ -142,7 +22,12 @@ class Warehouse(ABC):
     costs: Costs
     block_bytes: int  # the step in which storage grows
     read_only: bool
-    in_transaction: bool
+    watch: Watch
+
+    @property
+    @abstractmethod
+    def in_transaction(self) -> bool:
+        """Whether the user has one open."""
 
     # Connections
 
@@ -156,13 +41,21 @@ class Warehouse(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Close this connection. Close the clones before the connection they came from."""
+        """Close this connection."""
+
+    @abstractmethod
+    def cancel(self) -> None:
+        """From another thread, make the running statement fail, and every later one."""
 
     # Statements
 
     @abstractmethod
     def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
         """Run a user's statement. A query has no `effect`. Rows are fetched as they are read."""
+
+    @abstractmethod
+    def holding(self, data: Any) -> AbstractContextManager[exp.Table]:
+        """An Arrow table or a data frame, as a table that this connection can read meanwhile."""
 
     @abstractmethod
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
@@ -223,18 +116,6 @@ class Warehouse(ABC):
 
     def query(self, tree: exp.Expr) -> list[Row]:
         return self.fetch(self.sql(tree))
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All or nothing, on one snapshot, for changes to Aqua's own schema and no other."""
-        self.fetch("BEGIN")
-        try:
-            yield
-        except BaseException:
-            with suppress(Error):
-                self.fetch("ROLLBACK")
-            raise
-        self.fetch("COMMIT")
 
     # The schema
 
@@ -300,6 +181,10 @@ class Warehouse(ABC):
         """A value of the column, in a form that hashes alike for all that equal it."""
 
     @abstractmethod
+    def fingerprint(self, values: Iterable[tuple[Field, exp.Expr]]) -> exp.Expr:
+        """A hash of columns' values that tells apart even those that are equal, as 0.0 and -0.0."""
+
+    @abstractmethod
     def hash_family(self) -> str:
         """Differs if `hash` does, as it may after an upgrade."""
 
@@ -325,7 +210,10 @@ class Warehouse(ABC):
 
     @abstractmethod
     def scratch(self, query: exp.Query) -> exp.Table:
-        """Keep a query's rows until this connection closes."""
+        """Keep a query's rows until `drop_scratch`, or until this connection closes."""
+
+    @abstractmethod
+    def drop_scratch(self) -> None: ...
 
     @abstractmethod
     def stored_bytes(self, table: TableName) -> int: ...
@@ -341,31 +229,14 @@ class Warehouse(ABC):
     def create(self, name: str, query: exp.Query) -> None:
         self.query(exp.Create(this=self.own(name), kind="TABLE", expression=query.copy()))
 
+    def change(self, statement: exp.Expr) -> int:
+        """Run a write to one of Aqua's tables. Returns how many rows it changed."""
+        rows: int = self.query(statement)[0][0]
+        return rows
+
     def drop(self, table: exp.Table) -> None:
         self.query(exp.Drop(tables=[table.copy()], kind="TABLE", exists=True))
 
     def count(self, relation: exp.Table | exp.Query) -> int:
         rows: int = self.query(trees.select([trees.count()], trees.source(relation, "r")))[0][0]
         return rows
-
-    # Change
-
-    @abstractmethod
-    def epoch(self) -> Hashable:
-        """Differs from its last value if anything may have been committed since. Very cheap."""
-
-    @abstractmethod
-    def file_state(self, table: TableName) -> Hashable:
-        """As `epoch`, for the files that a view reads. None for a table."""
-
-    @abstractmethod
-    def version(self, table: TableName) -> Version:
-        """The table's version as this connection sees it. May scan the table."""
-
-    @abstractmethod
-    def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
-        """Whether the table is still at a version. None if unknown and not worth a scan now."""
-
-    @abstractmethod
-    def forget_versions(self) -> None:
-        """Remove whatever is kept outside the database to track change."""

@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 import aqua
-from aqua.warehouse.duckdb import DuckDB
+from tests.tracker.audit import audit
 
 TOTAL = "SELECT sum(amount) FROM sales"
 JOINED = "SELECT sum(amount) FROM sales JOIN stores USING (store_id) WHERE area > 55"
@@ -33,18 +33,10 @@ WRITES = [
 
 @pytest.fixture
 def con(built_copy):
-    with aqua.connect(built_copy, min_gain=0) as connection:
+    with aqua.connect(built_copy, min_gain=0, background=False) as connection:
         assert not connection.execute(TOTAL).answer.exact
         assert not connection.execute(CUSTOMERS).answer.exact
         yield connection
-
-
-@pytest.fixture
-def scans(monkeypatch):
-    """The tables that were read whole to see if they had changed."""
-    found, version = [], DuckDB.version
-    monkeypatch.setattr(DuckDB, "version", lambda self, t: found.append(t.name) or version(self, t))
-    return found
 
 
 def fresh(con):
@@ -55,9 +47,14 @@ def fresh(con):
 @pytest.mark.parametrize("through_aqua", [True, False])
 def test_a_write_in_this_process(con, built_copy, write, through_aqua):
     (con if through_aqua else duckdb.connect(built_copy)).execute(write).fetchall()
-    assert "stale" in con.execute(TOTAL).answer.reason
     assert fresh(con) == {"sales": False, "customers": True}
     assert not con.execute(CUSTOMERS).answer.exact
+    is_logged = through_aqua and not write.startswith(
+        ("WITH", "ALTER", "CREATE", "PREPARE", "EXPLAIN")
+    )
+    can_follow = is_logged or write.startswith("INSERT")
+    assert ("stale" not in (con.execute(TOTAL).answer.reason or "")) == can_follow
+    assert ("sales_sample" in audit(con)) == can_follow
 
 
 @pytest.mark.parametrize("ending", ["con.close()", "os._exit(0)"])
@@ -100,11 +97,12 @@ def test_a_write_by_a_trigger(con):
     assert con.execute(TOTAL).answer.exact
 
 
-def test_a_changed_dimension(con):
-    con.execute("UPDATE stores SET area = 0 WHERE store_id = 11")
+def test_a_dimension_that_someone_else_changed_bars_only_queries_on_it(con, built_copy):
+    duckdb.connect(built_copy).execute("UPDATE stores SET area = 0 WHERE store_id = 11")
     assert "sales_sample" not in con.execute(JOINED).answer.synopses
     con.execute("DROP SYNOPSIS sales_by_customer_id")  # which stores nothing of other tables
     assert "stores has changed" in con.execute(JOINED).answer.reason
+    assert con.execute(TOTAL).answer.synopses == ["sales_sample"]
 
 
 def test_refresh(con):

@@ -19,11 +19,11 @@ from synopses.intervals import Array
 
 def thresholds(
     warehouse: Warehouse, glimpse: Glimpse, facts: Facts, measures: Iterable[str], rate: float
-) -> dict[str, float]:
-    """Where the tail begins, for each of these columns that has one."""
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Where the tail begins for each of these columns: those that have one, and those yet to."""
     peaks = {name: np.abs(facts.ranges[name]).max() for name in measures if name in facts.ranges}
     if not peaks:
-        return {}
+        return {}, {}
     outputs: list[exp.Expr] = []
     for name in peaks:
         size = exp.case().when(_size(name) < trees.real(1e300), _size(name))
@@ -31,16 +31,20 @@ def thresholds(
         outputs += typical, exp.Sum(this=size) / trees.count()
     [found] = warehouse.query(trees.select(outputs, glimpse.source))
 
-    starts = {}
+    every = {}
     for (name, peak), median, mean in zip(peaks.items(), found[::2], found[1::2], strict=True):
         # With nothing but zeros in the glimpse, any other value is rare.
         start = first_threshold(median, mean) if median else peak / 2**MOST_BOOST
-        if 0 < start < np.inf and not peak <= start:
-            starts[name] = float(start)
+        if 0 < start < np.inf:
+            every[name] = float(start)
+    starts = {name: start for name, start in every.items() if not peaks[name] <= start}
     tails = [_tail(warehouse, glimpse, name, start) for name, start in starts.items()]
     raised = zip(starts.items(), tail_doublings(tails, rate), strict=True)
-    starts = {name: start * 2**doublings for (name, start), doublings in raised}
-    return {name: start for name, start in starts.items() if not peaks[name] <= start}
+    every |= {name: start * 2**doublings for (name, start), doublings in raised}
+    # A column that rises with time would reach its tail by itself.
+    growing = {*facts.clustered, *(name for key in facts.keys for name in key)}
+    starts = {name: start for name, start in every.items() if not peaks[name] <= start}
+    return starts, {name: every[name] for name in every if name not in {*starts, *growing}}
 
 
 def band(starts: Mapping[str, float], table: str | None = None) -> exp.Expr:

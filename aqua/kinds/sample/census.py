@@ -11,9 +11,10 @@ from aqua.catalog.domains import stored_value
 from aqua.catalog.model import Facts, Range
 from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
-from aqua.kinds.sample import bands
-from aqua.kinds.sample.layout import BOOST
-from aqua.warehouse.base import Family, TableName, Warehouse
+from aqua.kinds.sample import bands, strata
+from aqua.kinds.sample.drawing import doubled
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family, TableName
 from synopses import allocation
 from synopses.allocation import Integers
 from synopses.intervals import Array
@@ -53,14 +54,20 @@ def likely_groupings(survey: Survey, table: TableName, joining: Collection[str])
 @dataclass
 class Strata:
     columns: list[str]
-    boosts: exp.Select | None  # each stratum's values and its boost; None if none has any
+    boosts: exp.Select | None  # a row for each stratum, as it is stored; None if there are none
     population: list[int]  # how many rows have each boost, bands included
 
 
 class Census:
     def __init__(
-        self, warehouse: Warehouse, facts: Facts, columns: list[str], starts: Mapping[str, float]
+        self,
+        warehouse: Warehouse,
+        facts: Facts,
+        columns: list[str],
+        starts: Mapping[str, float],
+        some: exp.Query | None = None,
     ) -> None:
+        """Of the whole table, unless `some` of its rows are given."""
         self._warehouse, self._facts, self._columns = warehouse, facts, columns
         fields = warehouse.fields(facts.table)
         numeric = [one.name for one in fields if one.family.numeric and one.name in facts.ranges]
@@ -72,7 +79,9 @@ class Census:
             for end, label in ((exp.Min, "low"), (exp.Max, "high")):
                 extreme = trees.double(end(this=trees.column(name)))
                 outputs.append(trees.named(extreme, f"{label}_{name}"))
-        counted = trees.select(outputs, warehouse.table(facts.table), group_by=keys)
+        counted = trees.select(
+            outputs, trees.source(some or warehouse.table(facts.table), "rows"), group_by=keys
+        )
         self._table = warehouse.scratch(counted)
 
     def band_ranges(self) -> dict[int, dict[str, Range]]:
@@ -128,12 +137,15 @@ class Census:
             least = _LEAST_KEPT * rate_keeping(size, population(0 * boosts))
             while boosts.any() and rate_keeping(size, population(boosts)) < least:
                 boosts = np.maximum(boosts - 1, 0)
-        if not boosts.any():
+        if not (boosts.any() or (columns and share is None)):  # those asked for await rare groups
             return Strata([], None, population(boosts))
-        values = exp.values([*enumerate(boosts.tolist())], "boosts", [_NUMBER, "steps"])
-        steps = trees.named(exp.cast(trees.column("steps"), "TINYINT"), stored_value(BOOST))
+        values = exp.values([*enumerate(boosts.tolist())] or [(0, 0)], "boosts", [_NUMBER, "steps"])
+        steps, size = exp.cast(trees.column("steps"), "TINYINT"), trees.column(_ROWS)
+        weighed = size * doubled(steps) / trees.real(max(counts.sum(), 1))
+        stored = {strata.STEPS: steps, strata.ROWS: size, strata.SHARE: weighed}
+        outputs = [*_values(columns), *(trees.named(one, name) for name, one in stored.items())]
         join = exp.Join(this=values, using=[trees.name(_NUMBER)])
-        listed = trees.select([*_values(columns), steps], numbered, join)
+        listed = trees.select(outputs, numbered, join)
         return Strata(columns, listed, population(boosts))
 
     def _size(self, columns: Sequence[str]) -> int:
@@ -152,7 +164,8 @@ class Census:
         )
         table = np.array(found, dtype=np.int64).reshape(-1, len(outputs))
         _, first = np.unique(table[:, 0], return_index=True)
-        numbered = trees.select([trees.column(_NUMBER), *values], cells, distinct=True)
+        keys, size = [trees.column(_NUMBER), *values], trees.total(trees.column(_ROWS))
+        numbered = trees.select([*keys, trees.named(size, _ROWS)], cells, group_by=keys)
         counts = np.bincount(table[:, 0], table[:, 2]).astype(float)
         return trees.source(numbered, "strata"), table[first, 3:], counts, table[:, :3]
 

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 from sqlglot import exp
 
-from aqua import trees
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.store import storage_name
@@ -16,12 +15,12 @@ from aqua.catalog.survey import Survey, frequencies
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
 from aqua.kinds.checks import check_options, counted_field, field_named, grouping_field, unusable
-from aqua.kinds.sample import bands, joins, whole_keys
+from aqua.kinds.sample import bands, copies, joins, placing, tidying, whole_keys
 from aqua.kinds.sample.census import MOST_COLUMNS, Census, likely_groupings
 from aqua.kinds.sample.drawing import draw
-from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout, Role, Stratification
-from aqua.kinds.sample.placing import storage_order
-from aqua.warehouse.base import TableName, Warehouse
+from aqua.kinds.sample.layout import BY_KEY, CAPPED, Layout, Role, Stratification
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
 from synopses.distinct import cap_for, rate_for
 from synopses.levels import Levels
 
@@ -59,46 +58,39 @@ class SampleDesign(Design):
         kept = self._survey.rows(self.definition.table) * self.definition.options.get("rate", 1)
         return kept * self._row_bytes
 
+    def most_rows(self) -> int:
+        return max(
+            int(self._survey.rows(self.definition.table) * self.definition.options["rate"]), 1
+        )
+
     @cached_property
     def _row_bytes(self) -> float:
         """From a trial, which writes a file."""
-        warehouse = self._survey.warehouse
-        rows = draw(warehouse, self._glimpse.source, Layout(1.0, self._roles), seed=0)
+        warehouse, source = self._survey.warehouse, self._glimpse.source
+        layout = Layout(1.0, self._roles, time=self._time(self._roles))
+        rows = draw(warehouse, source, layout, copies.among(warehouse, source, layout))
         joined = warehouse.scratch(joins.joined(warehouse, rows, self._roles))
-        stored = self._sorted(warehouse, joined, joins.stored_names(self._roles))
+        stored = placing.in_order(warehouse, joined, layout)
         return warehouse.trial_bytes(stored) / max(warehouse.count(joined), 1)
 
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
         definition, own = self.definition, facts[self.definition.table]
-        roles = joins.verified(self._roles, facts)
-        layout = self._allot(warehouse, own, roles)
-        key = next((key for key in own.keys if set(key) <= set(own.never_null)), None)
-        key = tuple(definition.columns) if self._by_key else key
-        if key and len(key) == 1 and key[0] in roles[0].columns:
-            layout.unit = key[0]
-        room = definition.options["rate"] * own.version.rows
-        cap = self._fit_keys(warehouse, layout, room) if self._by_key else None
-        flags = [CAPPED] if cap else []
-        fields = [self._glimpse.columns[name].field for name in key] if key else None
-        # Only samples by one column are ever paired. Others are better drawn independently.
-        seed = definition.seed ^ (0 if layout.unit else zlib.crc32(definition.name.encode()))
-        rows = draw(warehouse, warehouse.table(definition.table), layout, seed, fields)
+        layout = self._lay_out(warehouse, own, joins.verified(self._roles, facts))
+        room = definition.room(own.version.rows)
+        drawn = drawn_from(warehouse, layout)
         # Stored first, so that the engine knows that the sample is the small side of each join.
-        drawn = warehouse.scratch(whole_keys.capped(warehouse, rows, layout, cap) if cap else rows)
-        kept = whole_keys.within(warehouse, drawn, layout, room, flags) if self._by_key else drawn
-        joined = warehouse.scratch(joins.joined(warehouse, kept, roles, flags))
-        layout.capped = whole_keys.capped_values(warehouse, joined, layout) if cap else []
-        for role in roles[1:]:
-            flag = trees.column(joins.flag(role))
-            if warehouse.count(trees.select([flag], joined, where=[flag.not_()])):
-                role.flag = flag.name
-
-        storage = storage_name("sample")
-        names = joins.stored_names(roles) + [BOOST] * layout.is_boosted + flags
-        warehouse.create(storage, self._sorted(warehouse, joined, names))
-        for scratch in (drawn, joined):
+        first = warehouse.scratch(drawn)
+        kept = tidying.within(warehouse, first, layout, room) if self._by_key else first
+        flags = [CAPPED] * bool(layout.cap)
+        joined = warehouse.scratch(joins.joined(warehouse, kept, layout.roles, flags))
+        layout.capped = whole_keys.capped_values(warehouse, joined, layout) if layout.cap else []
+        layout.ordinary = layout.rate * own.version.rows / room if room else 1.0
+        joins.find_flags(warehouse, joined, layout.roles)
+        storage = placing.store(warehouse, joined, layout)
+        for scratch in (first, joined):
             warehouse.drop(scratch)
-        versions = {role.table: facts[role.table].version for role in roles}
+
+        versions = {role.table: facts[role.table].version for role in layout.roles}
         size = warehouse.count(warehouse.own(storage))
         if definition.automatic and not self._by_key:
             kind = (
@@ -109,38 +101,72 @@ class SampleDesign(Design):
         auxiliary = [layout.strata.storage] if layout.strata else []
         return Synopsis(definition, versions, storage, size, layout.to_json(), auxiliary)
 
-    def _fit_keys(self, warehouse: Warehouse, layout: Layout, room: float) -> int | None:
-        """Fit the layout to the sizes of the keys. Returns a cap on each one's rows, if any."""
+    def _lay_out(self, warehouse: Warehouse, facts: Facts, roles: list[Role]) -> Layout:
+        definition, layout = self.definition, self._allot(warehouse, facts, roles)
+        key = next((key for key in facts.keys if set(key) <= set(facts.never_null)), ())
+        layout.key = definition.columns if self._by_key else [*key]
+        if len(layout.key) == 1 and layout.key[0] in roles[0].columns:
+            [layout.unit] = layout.key
+        # Only samples by one column are ever paired. Others are better drawn independently.
+        layout.seed = definition.seed ^ (0 if layout.unit else zlib.crc32(definition.name.encode()))
+        layout.time, layout.locators = self._time(roles), self._locators(facts)
+        if self._by_key:
+            self._fit_keys(warehouse, layout, definition.room(facts.version.rows))
+        return layout
+
+    def _fit_keys(self, warehouse: Warehouse, layout: Layout, room: float) -> None:
+        """Fit the layout to the sizes of the keys."""
         table, [column] = self.definition.table, self.definition.columns
         sizes, values = frequencies(warehouse, table, column)
         layout.unit_rows = int(sizes.max(initial=1))
-        if self.definition.kind != "distinct":
-            return None
-        cap = cap_for(sizes, values, room)
-        sizes = np.minimum(sizes, cap)
-        layout.rate, layout.population = rate_for(sizes, values, room), [int(sizes @ values)]
-        return cap if cap < layout.unit_rows else None
+        if self.definition.kind == "distinct" and len(sizes):
+            cap = cap_for(sizes, values, room)
+            sizes = np.minimum(sizes, cap)
+            layout.rate, layout.population = rate_for(sizes, values, room), [int(sizes @ values)]
+            layout.cap = cap if cap < layout.unit_rows else 0
 
     def _allot(self, warehouse: Warehouse, facts: Facts, roles: list[Role]) -> Layout:
         """Decide each row's inclusion probability."""
-        share = self.definition.options["rate"]
-        starts = bands.thresholds(warehouse, self._glimpse, facts, self._measures, share)
+        rows = max(facts.version.rows, 1)
+        share = self.definition.room(rows) / rows
+        starts, dormant = bands.thresholds(warehouse, self._glimpse, facts, self._measures, share)
         census = Census(warehouse, facts, self._groupings, starts)
         strata = census.for_rare_groups(share) if self.definition.automatic else census.congress()
         rate = Levels.within(share, strata.population).top_rate
-        ranges = [*census.band_ranges().items()]
-        layout = Layout(rate, roles, strata.population, thresholds=starts, bands=ranges)
+        layout = Layout(rate, roles, strata.population, thresholds=starts, dormant=dormant)
+        layout.bands = [*census.band_ranges().items()]
         if strata.boosts:
             warehouse.create(storage := storage_name("strata"), strata.boosts)
             rows = warehouse.count(warehouse.own(storage))
             layout.strata = Stratification(strata.columns, storage, rows)
         return layout
 
-    def _sorted(self, warehouse: Warehouse, joined: exp.Table, names: list[str]) -> exp.Select:
+    def _time(self, roles: list[Role]) -> str | None:
+        names = joins.stored_names(roles)
         times = [name for name in self._times if name in names]
         theirs = [name for name in times if self._by_key and not name.startswith("t0_")]
-        order = storage_order(warehouse, joined, next(iter(theirs or times), None))
-        return trees.select(map(trees.column, [*names, LEVEL]), joined).order_by(*order)
+        return next(iter(theirs or times), None)
+
+    def _locators(self, facts: Facts) -> list[str]:
+        """The stored column with the most values, and the best that is kept in order."""
+        seen = self._glimpse.columns
+        usable = [
+            name
+            for name in self._roles[0].columns
+            if name in facts.never_null and seen[name].field.is_hashable
+        ]
+        usable.sort(key=lambda name: (not seen[name].width, seen[name].distinct), reverse=True)
+        in_order = [name for name in usable if name in facts.clustered]
+        return list(dict.fromkeys([*in_order[:1], *usable[:1]]))
+
+
+def drawn_from(warehouse: Warehouse, layout: Layout) -> exp.Select:
+    """All that a layout draws from its table."""
+    table = warehouse.table(layout.roles[0].table)
+    rows = draw(
+        warehouse, table, layout, None if layout.key else copies.among(warehouse, table, layout)
+    )
+    return whole_keys.capped(warehouse, whole_keys.unflagged(rows), layout) if layout.cap else rows
 
 
 def _check(definition: Definition, warehouse: Warehouse) -> None:

@@ -10,60 +10,49 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.domains import stored_value
+from aqua.kinds.sample import copies
 from aqua.kinds.sample.bands import band
+from aqua.kinds.sample.copies import EARLIER, IDENTITY, Copies
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout
-from aqua.warehouse.base import Field, Warehouse
+from aqua.warehouse.base import Warehouse
 from synopses.levels import LEVELS_PER_HALVING
 
-_LAST_LEVEL = 127
 _TABLE, _STRATA = "whole", "strata"
 
 
 def draw(
-    warehouse: Warehouse,
-    table: exp.Table,
-    layout: Layout,
-    seed: int,
-    key: Sequence[Field] | None = None,
+    warehouse: Warehouse, rows: exp.Table | exp.Query, layout: Layout, numbering: Copies | None
 ) -> exp.Select:
-    """The sampled rows, as the layout stores them, with their levels and boosts.
+    """Those of a table's rows that are sampled, as they are stored, with their levels and boosts.
 
-    Rows that have the same `key` are kept or dropped together.
+    With no `numbering`, rows that are identical, or have the same key, go together.
     """
-    columns = layout.roles[0].columns
-    sources, boost = _boosted(warehouse, table, layout)
+    columns, (listed, start) = layout.roles[0].columns, numbering or Copies(None)
+    sources, boost = _boosted(warehouse, rows, layout)
     outputs = [trees.named(trees.column(name, _TABLE), stored) for name, stored in columns.items()]
     outputs.append(trees.named(exp.cast(boost, "TINYINT"), BOOST))
-    identity = warehouse.hash(
-        [warehouse.hashable(one, trees.column(one.name, _TABLE)) for one in key]
-        if key
-        else [trees.column(n, _TABLE) for n in columns]
-    )
+    identity = _identity(warehouse, layout)
 
-    def numbered(copy: exp.Expr, *conditions: exp.Expr) -> exp.Select:
-        salts = [exp.cast(value, "BIGINT") for value in (trees.integer(seed), copy)]
+    def numbered(copy: exp.Expr, more: Sequence[exp.Expr], *conditions: exp.Expr) -> exp.Select:
+        salts = [exp.cast(value, "BIGINT") for value in (trees.integer(layout.seed), copy)]
         number = trees.named(warehouse.unit([identity, *salts]), "u")
-        return trees.select([*outputs, number], *sources, where=conditions)
+        return trees.select([*outputs, number], *sources, *more, where=conditions)
 
-    rows: exp.Query = numbered(trees.integer(1))
-    if key is None:
-        # Identical rows would be kept or dropped together. Numbering the copies parts them.
-        repeated = trees.select([identity], sources[0], group_by=[identity])
-        copies = warehouse.scratch(repeated.having(trees.count() > 1))
-        if warehouse.count(copies):
-            is_copy = identity.isin(query=trees.select([exp.Star()], copies))
-            position = exp.Window(this=exp.RowNumber(), partition_by=[identity.copy()])
-            singles = numbered(trees.integer(1), is_copy.not_())
-            rows = exp.union(singles, numbered(position, is_copy), distinct=False)
+    first = trees.integer(start + 1)
+    drawn: exp.Query = numbered(first, [])
+    if listed:
+        is_copy = identity.isin(query=trees.select([IDENTITY], listed))
+        position = exp.Window(this=exp.RowNumber(), partition_by=[IDENTITY.copy()])
+        join = exp.Join(this=listed.copy(), on=identity.eq(IDENTITY))
+        repeated = numbered(position + EARLIER + start, [join])
+        drawn = exp.union(numbered(first, [], is_copy.not_()), repeated, distinct=False)
 
     u, rate = trees.column("u"), trees.real(layout.rate) * doubled(trees.column(BOOST))
     halvings = trees.call("log2", rate / trees.call("greatest", u, trees.real(1e-200)))
-    level = trees.call(
-        "least", exp.Floor(this=halvings * LEVELS_PER_HALVING), trees.integer(_LAST_LEVEL)
-    )
+    level = exp.Floor(this=halvings * LEVELS_PER_HALVING)
     kept: list[exp.Expr] = [*map(trees.column, [*columns.values(), BOOST])]
-    kept.append(trees.named(exp.cast(level, "TINYINT"), LEVEL))
-    return trees.select(kept, trees.source(rows, "numbered"), where=[u < rate])
+    kept.append(trees.named(exp.cast(level, "SMALLINT"), LEVEL))
+    return trees.select(kept, trees.source(drawn, "numbered"), where=[u < rate])
 
 
 def doubled(times: exp.Expr) -> exp.Expr:
@@ -72,8 +61,17 @@ def doubled(times: exp.Expr) -> exp.Expr:
     return trees.double(exp.BitwiseLeftShift(this=one, expression=times.copy()))
 
 
+def _identity(warehouse: Warehouse, layout: Layout) -> exp.Expr:
+    if not layout.key:
+        return copies.identity(warehouse, layout, _TABLE)
+    fields = {field.name: field for field in warehouse.fields(layout.roles[0].table)}
+    return warehouse.hash(
+        [warehouse.hashable(fields[n], trees.column(n, _TABLE)) for n in layout.key]
+    )
+
+
 def _boosted(
-    warehouse: Warehouse, table: exp.Table, layout: Layout
+    warehouse: Warehouse, table: exp.Table | exp.Query, layout: Layout
 ) -> tuple[list[exp.Expr], exp.Expr]:
     """A FROM clause, and each row's boost in it."""
     sources, boost = [trees.source(table, _TABLE)], band(layout.thresholds, _TABLE)
@@ -82,9 +80,7 @@ def _boosted(
     steps = trees.column(stored_value(BOOST), _STRATA)
     strata = trees.source(warehouse.own(layout.strata.storage), _STRATA)
     same = trees.all_of(
-        exp.NullSafeEQ(
-            this=trees.column(name, _TABLE), expression=trees.column(stored_value(name), _STRATA)
-        )
+        trees.same(trees.column(name, _TABLE), trees.column(stored_value(name), _STRATA))
         for name in layout.strata.columns
     )
     sources.append(exp.Join(this=strata, on=same))

@@ -10,7 +10,8 @@ from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition, Facts
 from aqua.catalog.survey import Impression, Survey
 from aqua.kinds.sample.layout import BOOST, BY_KEY, LEVEL, Role
-from aqua.warehouse.base import Family, TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family, TableName
 
 _TIMES = (Family.DATE, Family.TIMESTAMP)
 _MOST_ROLES = 24
@@ -115,9 +116,18 @@ def flag(role: Role) -> str:
     return f"found{role.number}"
 
 
-def stored_names(roles: list[Role]) -> list[str]:
+def find_flags(warehouse: Warehouse, rows: exp.Table, roles: list[Role]) -> None:
+    """Put to use the flag of each role in which some of these joined rows have no partner."""
+    if unused := [role for role in roles[1:] if not role.flag]:
+        tests = (trees.call("bool_and", trees.column(flag(role))) for role in unused)
+        [found] = warehouse.query(trees.select(tests, rows))
+        for role, is_always in zip(unused, found, strict=True):
+            role.flag = flag(role) if is_always is False else None
+
+
+def stored_names(roles: list[Role], *, every_flag: bool = False) -> list[str]:
     names = dict.fromkeys(stored for role in roles for stored in role.columns.values())
-    return [*names, *(role.flag for role in roles if role.flag)]
+    return [*names, *(flag(role) for role in roles[1:] if role.flag or every_flag)]
 
 
 def joined(

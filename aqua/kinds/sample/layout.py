@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
 from aqua.catalog.model import Range
-from aqua.warehouse.base import Link, TableName
+from aqua.warehouse.model import Link, TableName
 
 BY_KEY = ("join_key", "distinct")  # the kinds whose unit is a value of a column
 
@@ -29,7 +29,7 @@ class Role:
 
 class Stratification(NamedTuple):
     columns: list[str]
-    storage: str  # the table that has each stratum's values and boost
+    storage: str  # the table that has each stratum's values, boost and size
     rows: int
 
 
@@ -47,6 +47,17 @@ class Layout:
     # By their smallest level, how many values lost rows to a cap. Empty if none did.
     capped: list[int] = field(default_factory=list)
 
+    # The rest is needed only to draw more rows, and to store them.
+    seed: int = 0
+    key: list[str] = field(default_factory=list)  # what is hashed, if not the row's contents
+    cap: int = 0  # on the rows of one value
+    dormant: dict[str, float] = field(default_factory=dict)  # thresholds that no row has reached
+    locators: list[str] = field(default_factory=list)  # columns by which a row is quick to find
+    lapsed: list[Role] = field(default_factory=list)  # whose keys have stopped being unique
+    time: str | None = None  # the stored column by which rows are placed
+    loose: int = 0  # rows that were added or removed since they were put in order
+    ordinary: float = 1.0  # the rate when it was built, over the share that there was room for
+
     @property
     def is_boosted(self) -> bool:
         return len(self.population) > 1
@@ -59,8 +70,8 @@ class Layout:
 
     @classmethod
     def from_json(cls, stored: Any) -> Layout:
-        roles = [Role(**role) for role in stored["roles"]]
-        for role in roles:
+        roles, lapsed = ([Role(**role) for role in stored[part]] for part in ("roles", "lapsed"))
+        for role in (*roles, *lapsed):
             role.table = TableName(*role.table)
             if role.link:
                 columns, _, key = role.link
@@ -70,4 +81,5 @@ class Layout:
             (band, {name: Range(*ends) for name, ends in ranges.items()})
             for band, ranges in stored["bands"]
         ]
-        return cls(**stored | {"roles": roles, "strata": strata, "bands": bands})
+        read = {"roles": roles, "lapsed": lapsed, "strata": strata, "bands": bands}
+        return cls(**stored | read)

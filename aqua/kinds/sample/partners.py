@@ -18,7 +18,7 @@ from aqua.kinds.sample.layout import LEVEL, Layout
 from aqua.rewriter.block import SUBQUERY, Block, Ref, as_ref, equated, function_name, marked
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import slot
-from aqua.warehouse.base import Link
+from aqua.warehouse.model import Link
 from synopses.levels import LEVELS_PER_HALVING, Levels
 
 KINDS = ("uniform", "congressional", "outlier", "join_key", "distinct")

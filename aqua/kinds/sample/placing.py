@@ -7,16 +7,40 @@ filters name one. Within each part, small levels come first and then rows go by 
 from sqlglot import exp
 
 from aqua import trees
-from aqua.kinds.sample.layout import LEVEL
+from aqua.catalog.store import storage_name
+from aqua.kinds.sample import joins
+from aqua.kinds.sample.layout import BOOST, CAPPED, LEVEL, Layout
 from aqua.warehouse.base import Warehouse
 from synopses.levels import LEVELS_PER_HALVING
 
 _PERIODS = ("day", "month", "quarter", "year")
 _MOST_PERIODS, _PERIOD_ROWS = 12, 400_000
 _FIRST_ROWS = 120_000  # about what the engine reads in one piece
+_LOOSE_SHARE, _LOOSE_ROWS = 0.2, 20_000
 
 
-def storage_order(warehouse: Warehouse, rows: exp.Table, time: str | None) -> list[exp.Expr]:
+def store(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) -> str:
+    """Put joined rows in a new table. Columns that are constant so far are there for later rows."""
+    constant = {joins.flag(role): exp.true() for role in layout.roles[1:] if not role.flag}
+    outputs = [exp.Star(), *(trees.named(value, name) for name, value in constant.items())]
+    stored = trees.select(outputs, trees.source(in_order(warehouse, rows, layout), "in_order"))
+    warehouse.create(storage := storage_name("sample"), stored)
+    return storage
+
+
+def in_order(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) -> exp.Select:
+    names = [*joins.stored_names(layout.roles), BOOST, *[CAPPED] * bool(layout.cap), LEVEL]
+    time = layout.time if layout.time in names else None
+    query = trees.select(map(trees.column, names), trees.source(rows, "rows"))
+    return query.order_by(*_order(warehouse, rows, time))
+
+
+def is_disordered(rows: int, loose: int) -> bool:
+    """Whether so many rows are out of place that answers would be noticeably slower."""
+    return loose > max(_LOOSE_SHARE * rows, _LOOSE_ROWS)
+
+
+def _order(warehouse: Warehouse, rows: exp.Table | exp.Select, time: str | None) -> list[exp.Expr]:
     halving = exp.Floor(this=trees.column(LEVEL) / LEVELS_PER_HALVING)
     if time is None:
         return [halving.desc()]
@@ -25,7 +49,9 @@ def storage_order(warehouse: Warehouse, rows: exp.Table, time: str | None) -> li
     if (most := min(size // _PERIOD_ROWS, _MOST_PERIODS)) < 2:
         return order
     periods = [trees.call("date_trunc", exp.convert(one), trees.column(time)) for one in _PERIODS]
-    [counts] = warehouse.query(trees.select(map(trees.count_distinct, periods), rows))
+    [counts] = warehouse.query(
+        trees.select(map(trees.count_distinct, periods), trees.source(rows, "rows"))
+    )
     fitting = [period for period, count in zip(periods, counts, strict=True) if count <= most]
     is_large = halving < (size // _FIRST_ROWS).bit_length()
     return [*(exp.case().when(is_large, one).asc(nulls_first=True) for one in fitting[:1]), *order]

@@ -44,6 +44,7 @@ class SamplePlan(Plan):
         )
         self._ample = self._levels.holding(_AMPLE_ROWS) if source.counts_values else self._last
         self._identity = attempts.moments.text.sql, *known.tables
+        self._revisions = tuple(one.revision for one in known.synopses)
         self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
         self._is_capped = bool(source.layout.capped)
         self._rows = pool.rows * source.unit_rows
@@ -87,7 +88,7 @@ class SamplePlan(Plan):
             largest = self._largest_worthwhile(settings.min_gain, share)
         target = settings.error, settings.confidence, settings.groups, settings.min_gain
         template = hash((self._identity, target, constants.shape))
-        statement = hash((template, constants.identity(constants.names)))
+        statement = hash((template, self._revisions, constants.identity(constants.names)))
         recalled = MEMORY.outcome(statement)
         if isinstance(recalled, str):
             raise Decline(recalled)

@@ -1,14 +1,12 @@
 """Bloom filters, which let a query on an absent key be answered exactly without its table.
 
-    SELECT count(*) FROM t WHERE key = 5
-    SELECT count(*) FROM t WHERE false     -- if the filter lacks 5
-
-A table row holds one block of the filter. Empty blocks are left out.
+SELECT count(*) FROM t WHERE key = 5
+SELECT count(*) FROM t WHERE false     -- if the filter lacks 5
 """
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,13 +14,16 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Answer, Column
+from aqua.catalog.delta import Delta
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import Definition, Synopsis
+from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
 from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
-from aqua.kinds.sketch.design import SketchDesign, hashed
+from aqua.kinds.sketch import blocks
+from aqua.kinds.sketch.blocks import BLOCK, WORDS
+from aqua.kinds.sketch.design import GROWTH, SketchDesign, hashed
 from aqua.kinds.sketch.memory import loaded
 from aqua.rewriter import costs, writing
 from aqua.rewriter.block import Block, Ref
@@ -33,19 +34,30 @@ from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.lookups import Lookup
 from aqua.rewriter.templates import Constants, Text
 from aqua.settings import Settings
-from aqua.warehouse.base import Field, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
 from synopses.bloom import SHIFTS, blocks_for, holds
 from synopses.hashing import Words
 
 _DEFAULT_ERROR, _SHARE = 0.01, 0.1
-_BLOCK, _HASH = trees.column("aqua block"), trees.column("hash")
-_WORDS = [trees.column(f"aqua word {number}") for number in range(len(SHIFTS))]
 _PAGE = 8_192  # blocks that are fetched and kept together
 
 
 class BloomFilters(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return _Design(definition, survey)
+
+    def follow(
+        self,
+        warehouse: Warehouse,
+        synopsis: Synopsis,
+        deltas: Mapping[TableName, Delta],
+        facts: Mapping[TableName, Facts],
+    ) -> Synopsis:
+        return blocks.follow(synopsis, deltas[synopsis.definition.table])
+
+    def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
+        return blocks.tidy(warehouse, synopsis)
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
         """Where a lookup means a scan, and may well find nothing."""
@@ -90,28 +102,17 @@ class _Design(SketchDesign):
     def size(self, warehouse: Warehouse) -> float:
         return 8 * len(SHIFTS) * self._blocks
 
-    def _fill(self, warehouse: Warehouse, table: exp.Table) -> tuple[Any, list[exp.Select]]:
-        present = [trees.is_null(self._value).not_()]
-        values = trees.named(self._hash(warehouse), _HASH.name)
-        hashes = warehouse.scratch(trees.select([values], table, where=present, distinct=True))
-        blocks = blocks_for(warehouse.count(hashes), self._error)
-        outputs = [trees.named(exp.cast(_HASH % blocks, "BIGINT"), _BLOCK.name)]
-        for mask, word in zip(_masks(warehouse, _HASH), _WORDS, strict=True):
-            outputs.append(trees.named(trees.call("bit_or", mask), word.name))
-        query = trees.select(outputs, hashes, group_by=[outputs[0].this])
-        return {"blocks": blocks}, [query.order_by(_BLOCK)]
+    def most_rows(self) -> int:
+        return round(GROWTH * self._blocks)
+
+    def _fill(self, warehouse: Warehouse) -> tuple[Any, list[exp.Select]]:
+        layout, rows = blocks.fill(warehouse, self.definition, self._error)
+        return layout, [rows]
 
 
-def might_contain(
-    warehouse: Warehouse, synopsis: Synopsis, field: Field, key: exp.Expr
-) -> exp.Expr:
-    """The filter's own test as SQL, for a value of the column's type."""
-    first = hashed(warehouse, synopsis.definition, field, key)
-    pairs = zip(_WORDS, _masks(warehouse, first), strict=True)
-    tests = [trees.enclosed(_bitwise_or(word, mask)).eq(word) for word, mask in pairs]
-    tests.append(_BLOCK.eq(exp.cast(first % synopsis.layout["blocks"], "BIGINT")))
-    table = warehouse.own(synopsis.storage)
-    return exp.Exists(this=trees.select([trees.integer(1)], table, where=tests))
+def might_contain(warehouse: Warehouse, synopsis: Synopsis, key: exp.Expr) -> exp.Expr:
+    """For a value of the column's type."""
+    return blocks.passes(warehouse, synopsis, hashed(warehouse, synopsis.definition, key))
 
 
 class _Probe:
@@ -122,8 +123,8 @@ class _Probe:
     ) -> None:
         self.name, self.column, self.emptied = synopsis.definition.name, column, emptied
         self._storage, self._blocks = synopsis.storage, int(synopsis.layout["blocks"])
-        warehouse = known.warehouse
-        first = hashed(warehouse, synopsis.definition, known.field(column), KEY)
+        warehouse, self._revision = known.warehouse, synopsis.revision
+        first = hashed(warehouse, synopsis.definition, KEY)
         self.text = Text(warehouse.sql(trees.select([KEY, first, warehouse.hash([first])], keys)))
 
     def is_absent(self, warehouse: Warehouse, constants: Constants) -> bool:
@@ -132,15 +133,17 @@ class _Probe:
             return False
         places = (divmod(first % self._blocks, _PAGE) for first in firsts)
         size = 8 * len(SHIFTS) * _PAGE
-        blocks = [
-            loaded((self._storage, page), size, partial(self._page, warehouse, page))[place]
+        found = [
+            loaded(
+                (self._storage, self._revision, page), size, partial(self._page, warehouse, page)
+            )[place]
             for page, place in places
         ]
-        return not holds(np.array(blocks), np.array(seconds, np.uint64)).any()
+        return not holds(np.array(found), np.array(seconds, np.uint64)).any()
 
     def _page(self, warehouse: Warehouse, number: int) -> Words:
-        within = _BLOCK.between(number * _PAGE, (number + 1) * _PAGE - 1)
-        query = trees.select([_BLOCK, *_WORDS], warehouse.own(self._storage), where=[within])
+        within = BLOCK.between(number * _PAGE, (number + 1) * _PAGE - 1)
+        query = trees.select([BLOCK, *WORDS], warehouse.own(self._storage), where=[within])
         places, *words = warehouse.arrays(query)
         page = np.zeros((_PAGE, len(SHIFTS)), np.uint64)
         page[places % _PAGE] = np.transpose(words)
@@ -179,15 +182,3 @@ def _probe(synopses: Sequence[Synopsis], known: Knowledge, block: Block) -> _Pro
                 tests = [exp.false() if one is found[0] else one for one in block.conditions]
                 return _Probe(synopsis, known, column, found[1], replace(block, conditions=tests))
     return None
-
-
-def _masks(warehouse: Warehouse, first: exp.Expr) -> list[exp.Expr]:
-    second = warehouse.hash([first])
-    return [
-        reduce(_bitwise_or, (warehouse.bit(trees.bits(second, at, 64)) for at in shifts))
-        for shifts in SHIFTS
-    ]
-
-
-def _bitwise_or(one: exp.Expr, other: exp.Expr) -> exp.Expr:
-    return exp.BitwiseOr(this=trees.enclosed(one.copy()), expression=trees.enclosed(other.copy()))

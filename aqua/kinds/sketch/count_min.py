@@ -1,7 +1,6 @@
 """Count-Min, beside a list of the most frequent values.
 
-The listed values have exact counts and are left out of the counters, which makes those far less
-noisy. The list answers for the largest groups, since no other value has more rows than its last.
+The list answers for the largest groups, since there is a bound on the rows of any other value.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,12 +14,15 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Column
+from aqua.catalog.delta import Delta
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import Definition, Synopsis
+from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
 from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
+from aqua.kinds.sketch import counters
+from aqua.kinds.sketch.counters import PLACE, ROWS, VALUE
 from aqua.kinds.sketch.design import SketchDesign, hashed
 from aqua.kinds.sketch.memory import loaded
 from aqua.kinds.sketch.plan import SketchPlan
@@ -32,9 +34,10 @@ from aqua.rewriter.ranges import never_null
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
 from synopses.countmin import CountMin
 
-_VALUE, _ROWS, _HASH, _PLACE = map(trees.column, ("value", "aqua rows", "aqua hash", "place"))
+_HASH = trees.column("aqua hash")
 _COUNTER_BYTES, _LISTED_BYTES = 4, 20
 _SHARE, _NARROWEST = 0.03, 1_000
 
@@ -42,6 +45,15 @@ _SHARE, _NARROWEST = 0.03, 1_000
 class CountMins(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return _Design(definition, survey)
+
+    def follow(
+        self,
+        warehouse: Warehouse,
+        synopsis: Synopsis,
+        deltas: Mapping[TableName, Delta],
+        facts: Mapping[TableName, Facts],
+    ) -> Synopsis:
+        return counters.Follower(synopsis, deltas[synopsis.definition.table]).follow()
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
         """Where some values are far more frequent than the average."""
@@ -79,27 +91,12 @@ class _Design(SketchDesign):
     def size(self, warehouse: Warehouse) -> float:
         return _COUNTER_BYTES * self._width * self._depth + _LISTED_BYTES * self._heavy
 
-    def _fill(self, warehouse: Warehouse, table: exp.Table) -> tuple[Any, list[exp.Select]]:
-        outputs = [trees.named(self._value, _VALUE.name), trees.named(trees.count(), _ROWS.name)]
-        outputs.append(trees.named(self._hash(warehouse), _HASH.name))
-        counts = warehouse.scratch(trees.select(outputs, table, group_by=[self._value]))
-        ranked = trees.select([_ROWS], counts).order_by(_ROWS.desc()).limit(1).offset(self._heavy)
-        [(rest,)] = warehouse.query(ranked) or [(0,)]  # the most rows of a value that is not listed
-        is_listed = exp.or_(rest < _ROWS, trees.is_null(_VALUE))
-
-        row = trees.column("row")  # placed as in CountMin
-        start, step = (exp.cast(trees.bits(_HASH, at, 2**32), "BIGINT") for at in (0, 32))
-        place = row * self._width + (start + row * step) % self._width
-        counters = trees.select(
-            [trees.named(place, _PLACE.name), trees.named(trees.total(_ROWS), _ROWS.name)],
-            counts,
-            exp.values([(number,) for number in range(self._depth)], "sketch", [row.name]),
-            where=[is_listed.not_()],
-            group_by=[place],
-        )
-        listed = trees.select([_VALUE, _ROWS], counts, where=[is_listed])
-        layout = {"width": self._width, "depth": self._depth, "rest": rest}
-        return layout, [listed.order_by(_ROWS.desc()), counters.order_by(_PLACE)]
+    def _fill(self, warehouse: Warehouse) -> tuple[Any, list[exp.Select]]:
+        counts = counters.counts(warehouse, self.definition)
+        rest = counters.rest_of(warehouse, counts, self._heavy)
+        layout = {"width": self._width, "depth": self._depth, "heavy": self._heavy, "rest": rest}
+        queries = counters.divided(warehouse, self.definition, layout, counts)
+        return layout | {"listed": warehouse.count(queries[0])}, queries
 
 
 class _Frequent(SketchPlan):
@@ -118,9 +115,9 @@ class _Frequent(SketchPlan):
         if self._rest and not (is_by_value and self._assembly.selector.can_exclude):
             raise Decline(f"{self._name} knows only given values, and the most frequent")
         listed = known.warehouse.own(synopsis.storage)
-        sketch = trees.select([trees.named(_VALUE, name), _ROWS], listed)
-        rows = self._rows(sketch, [trees.column(_ROWS.name, root)])
-        self._query = self._text(rows, [trees.total(_ROWS)], [])
+        sketch = trees.select([trees.named(VALUE, name), ROWS], listed)
+        rows = self._rows(sketch, [trees.column(ROWS.name, root)])
+        self._query = self._text(rows, [trees.total(ROWS)], [])
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
         query, rows = self._read(warehouse, constants, settings)
@@ -148,13 +145,13 @@ class _Given(SketchPlan):
         if known.block.sets or (known.block.keys and field.has_spellings):
             raise Decline(f"{self._name} cannot tell which of these values exist")
         once = trees.source(trees.select([KEY], keys, distinct=True), "once")
-        unlisted = hashed(warehouse, synopsis.definition, field, KEY)
-        other = trees.named(exp.case().when(trees.is_null(_ROWS), unlisted), _HASH.name)
+        unlisted = hashed(warehouse, synopsis.definition, KEY)
+        other = trees.named(exp.case().when(trees.is_null(ROWS), unlisted), _HASH.name)
         listed = trees.source(warehouse.own(synopsis.storage), "listed")
-        join = exp.Join(this=listed, side="LEFT", on=KEY.eq(_VALUE))
-        sketch = trees.select([trees.named(KEY, name), _ROWS, other], once, join)
-        rows = self._rows(sketch, [trees.column(one.name, root) for one in (_ROWS, _HASH)])
-        self._query = self._text(rows, [trees.total(_ROWS)], [trees.listed(_HASH, _HASH)])
+        join = exp.Join(this=listed, side="LEFT", on=KEY.eq(VALUE))
+        sketch = trees.select([trees.named(KEY, name), ROWS, other], once, join)
+        rows = self._rows(sketch, [trees.column(one.name, root) for one in (ROWS, _HASH)])
+        self._query = self._text(rows, [trees.total(ROWS)], [trees.listed(_HASH, _HASH)])
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
         query, rows = self._read(warehouse, constants, settings)
@@ -175,11 +172,13 @@ class _Given(SketchPlan):
 
         def load() -> CountMin:
             sketch = CountMin(layout["width"], layout["depth"], family=self._synopsis.hash_family)
-            places, counts = warehouse.arrays(trees.select([_PLACE, _ROWS], warehouse.own(storage)))
+            places, counts = warehouse.arrays(trees.select([PLACE, ROWS], warehouse.own(storage)))
             sketch.counters.flat[places] = counts
             return sketch
 
-        return loaded(storage, 16 * layout["width"] * layout["depth"], load)
+        return loaded(
+            (storage, self._synopsis.revision), 16 * layout["width"] * layout["depth"], load
+        )
 
 
 def _is_spelling_read(block: Block, root: str, equality: exp.Expr | None) -> bool:

@@ -14,14 +14,16 @@ from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
 from aqua.kinds.checks import counted_field
-from aqua.warehouse.base import Field, TableName, Warehouse
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
+
+GROWTH = 1.25  # under a budget in bytes, a sketch that outgrows its plan by more is dropped
 
 
 class SketchDesign(Design):
     def __init__(self, definition: Definition, survey: Survey) -> None:
         self.definition, self.tables, self._survey = definition, [definition.table], survey
         self._field = counted_field(definition, survey.warehouse)
-        self._value = trees.column(self._field.name)
         try:
             self._configure(definition.options)
         except ValueError as error:
@@ -29,7 +31,7 @@ class SketchDesign(Design):
 
     def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
         table = self.definition.table
-        layout, queries = self._fill(warehouse, warehouse.table(table))
+        layout, queries = self._fill(warehouse)
         names = [storage_name(self.definition.kind) for _ in queries]
         for name, query in zip(names, queries, strict=True):
             warehouse.create(name, query)
@@ -37,19 +39,18 @@ class SketchDesign(Design):
         versions = {table: facts[table].version}
         return Synopsis(self.definition, versions, names[0], rows, layout, names[1:])
 
-    def _hash(self, warehouse: Warehouse) -> exp.Expr:
-        return hashed(warehouse, self.definition, self._field, self._value)
-
     @abstractmethod
     def _configure(self, options: Mapping[str, float]) -> None:
         """Raises ValueError for options that make no sense."""
 
     @abstractmethod
-    def _fill(self, warehouse: Warehouse, table: exp.Table) -> tuple[Any, list[exp.Select]]:
+    def _fill(self, warehouse: Warehouse) -> tuple[Any, list[exp.Select]]:
         """The layout, and the contents of each table."""
 
 
-def hashed(warehouse: Warehouse, definition: Definition, field: Field, value: exp.Expr) -> exp.Expr:
+def hashed(warehouse: Warehouse, definition: Definition, value: exp.Expr) -> exp.Expr:
     """Salted apart from every other use. A sketch over a sample with its hash is badly biased."""
     salt = zlib.crc32(f"{definition.kind} {definition.seed}".encode())
-    return warehouse.hash([warehouse.hashable(field, value), trees.integer(salt)])
+    return warehouse.hash(
+        [warehouse.hashable(counted_field(definition, warehouse), value), trees.integer(salt)]
+    )

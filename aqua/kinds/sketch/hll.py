@@ -1,38 +1,38 @@
-"""HyperLogLog for each cell of some grouping columns, merged at query time.
-
-A cell is stored as words of bits, one bit for each pair of a register and a rank that some value
-had. So both filling and merging are a GROUP BY with BIT_OR, and a cell with few values is small.
-"""
+"""HyperLogLog for each cell of some grouping columns, merged at query time."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Column
+from aqua.catalog.delta import Delta
 from aqua.catalog.domains import stored_value
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import Definition, Synopsis
+from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options, grouping_field
 from aqua.kinds.identifiers import Identifier
-from aqua.kinds.sketch.design import SketchDesign
+from aqua.kinds.sketch import registers
+from aqua.kinds.sketch.design import GROWTH, SketchDesign
 from aqua.kinds.sketch.plan import SketchPlan
+from aqua.kinds.sketch.registers import BITS, DOUBT, SLOT
 from aqua.rewriter.assembly import TooWide
-from aqua.rewriter.block import as_ref
+from aqua.rewriter.block import Ref, as_ref, refs
 from aqua.rewriter.decline import Decline
 from aqua.rewriter.distinct import counted, counted_columns, tested
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
-from aqua.warehouse.base import Family, Warehouse
-from synopses.hyperloglog import MOST_RANK, HyperLogLog
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import Family, TableName
+from synopses.hyperloglog import HyperLogLog
 
-_SLOT, _BITS = "aqua slot", "aqua bits"
 _WORDS_PER_CELL, _WORD_BYTES = 0.2, 9  # the first is for each register
 _MERGE_SECONDS, _GROUP_SECONDS = 1e-8, 4e-4  # for each word; for each estimate
 _SHARE, _COARSE = 0.1, {"error": 0.035}
@@ -41,6 +41,18 @@ _SHARE, _COARSE = 0.1, {"error": 0.035}
 class HyperLogLogs(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return _Design(definition, survey)
+
+    def follow(
+        self,
+        warehouse: Warehouse,
+        synopsis: Synopsis,
+        deltas: Mapping[TableName, Delta],
+        facts: Mapping[TableName, Facts],
+    ) -> Synopsis:
+        return registers.Follower(synopsis, deltas[synopsis.definition.table]).follow()
+
+    def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
+        return registers.tidy(warehouse, synopsis)
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
         """One for the table, and one by day if there is room, at a lower precision if need be."""
@@ -79,23 +91,14 @@ class _Design(SketchDesign):
         words = (self._survey.combinations(table, by) if by else 1) * _WORDS_PER_CELL
         return _WORD_BYTES * min(words * 2**self._precision, self._survey.rows(table))
 
-    def _fill(self, warehouse: Warehouse, table: exp.Table) -> tuple[Any, list[exp.Select]]:
-        """Rows with NULL fill no register, but they show that their cell exists."""
-        cells, hashed = self.definition.cells, trees.column("hash")
-        present = exp.case().when(trees.is_null(self._value).not_(), self._hash(warehouse))
-        keys = [trees.column(stored_value(name)) for name in cells]
-        named = [trees.named(trees.column(name), stored_value(name)) for name in cells]
-        rows = trees.select([*named, trees.named(present, hashed.name)], table)
+    def most_rows(self) -> int:
+        words = self.size(self._survey.warehouse) / _WORD_BYTES
+        return round(GROWTH * words) if self.definition.cells else 0
 
-        # The low bits choose the register, and the leading zeros give the rank.
-        share = trees.double(hashed) * trees.real(2.0**-64) + trees.real(2.0**-MOST_RANK)
-        rank = exp.cast(-exp.Floor(this=trees.call("log2", share)), "INT")
-        width = 2**self._precision // 64
-        slot = rank * width + exp.cast(trees.bits(hashed, 6, width), "INT")
-        bits = trees.call("bit_or", warehouse.bit(trees.bits(hashed, 0, 64)))
-        outputs = [*keys, trees.named(slot, _SLOT), trees.named(bits, _BITS)]
-        query = trees.select(outputs, trees.source(rows, "hashed"), group_by=[*keys, slot])
-        return {"precision": self._precision}, [query.order_by(*keys, trees.column(_SLOT))]
+    def _fill(self, warehouse: Warehouse) -> tuple[Any, list[exp.Select]]:
+        table = warehouse.table(self.definition.table)
+        layout = {"precision": self._precision, "loose": 0, "has_doubt": False}
+        return layout, [registers.words(warehouse, self.definition, self._precision, table)]
 
 
 class _Plan(SketchPlan):
@@ -107,21 +110,25 @@ class _Plan(SketchPlan):
         if lacking := _read_by_rows(known, root, name) - set(cells):
             spoken = known.spoken((root, column) for column in lacking)
             raise Decline(f"{self._name} is not kept BY {spoken}")
+        self._has_doubt = bool(synopsis.layout["has_doubt"])
+        if self._has_doubt and _asks_for_nulls(known, (root, name)):
+            raise Decline(f"after a delete, {self._name} cannot tell which cells have a NULL")
         stored: list[exp.Expr] = [
             trees.named(trees.column(stored_value(cell)), cell) for cell in cells
         ]
         # It is NULL just where the counted column is.
-        stored += trees.named(trees.column(_SLOT), name), trees.column(_BITS)
+        stored += trees.named(trees.column(SLOT), name), trees.column(BITS), trees.column(DOUBT)
         sketch = trees.select(stored, known.warehouse.own(synopsis.storage))
 
         slot, merged, lists = trees.column(name, root), [], []
-        for number, found in enumerate(filter(None, map(counted, self._assembly.aggregates))):
-            bits: exp.Expr = trees.column(_BITS, root)
+        sketches = [trees.column(BITS, root), *[registers.sure(root)] * self._has_doubt]
+        counts = filter(None, map(counted, self._assembly.aggregates))
+        for number, (found, bits) in enumerate(product(counts, sketches)):
             bits = exp.case().when(exp.and_(*found.conditions), bits) if found.conditions else bits
             merged.append(trees.named(trees.call("bit_or", bits), f"bits{number}"))
             word = trees.column(f"bits{number}")
-            lists += [trees.listed(one, word) for one in (trees.column(_SLOT), word)]
-        rows = self._rows(sketch, [trees.named(slot, _SLOT), *merged], by=[slot])
+            lists += [trees.listed(one, word) for one in (trees.column(SLOT), word)]
+        rows = self._rows(sketch, [trees.named(slot, SLOT), *merged], by=[slot])
         self._query = self._text(rows, [trees.count()], lists)
         self._precision, self._lists = int(synopsis.layout["precision"]), len(lists)
         self.cost = (self.cost[0] + _MERGE_SECONDS * synopsis.rows,)
@@ -136,6 +143,8 @@ class _Plan(SketchPlan):
             [self._estimate(row[at], row[at + 1], settings) for row in rows]
             for at in range(-self._lists, 0, 2)
         ]
+        if self._has_doubt:
+            found = [[*map(_between, *pair)] for pair in zip(found[::2], found[1::2], strict=True)]
         answer = self._assembly.answer(rows, found, settings, [self._name])
         return Result(answer, query, "the cells that pass the filters")
 
@@ -144,6 +153,16 @@ class _Plan(SketchPlan):
         if slots is not None:
             sketch.add_planes(slots, words)
         return sketch.estimate(settings.confidence)
+
+
+def _between(most: Sequence[float], least: Sequence[float]) -> Sequence[float]:
+    return (most[0] + least[0]) / 2, min(least[1], most[1]), max(least[2], most[2])
+
+
+def _asks_for_nulls(known: Knowledge, column: Ref) -> bool:
+    """In any other way than to filter them out."""
+    present = trees.is_null(trees.column(column[1], column[0])).not_()
+    return any(column in refs(tree) and tree != present for tree in tested(known.block))
 
 
 def _read_by_rows(known: Knowledge, root: str, counted_name: str) -> set[str]:

@@ -14,7 +14,7 @@ _LOCK = threading.Lock()
 
 
 def loaded(key: Hashable, size: int, load: Callable[[], _Loaded]) -> _Loaded:
-    """A part of so many bytes. Its key must name a build."""
+    """A part of so many bytes. Its key must name a build and its revision."""
     with _LOCK:
         entry = _LOADED.get(key)
     if entry is None:

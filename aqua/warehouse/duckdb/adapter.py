@@ -6,7 +6,6 @@ import itertools
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -16,27 +15,21 @@ from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import DatabaseError, Error, NotSupportedError, OperationalError
-from aqua.warehouse.base import (
-    Access,
-    Costs,
-    Effect,
-    Field,
-    Link,
-    Nature,
-    TableName,
-    Version,
-    Warehouse,
-)
+from aqua.errors import DatabaseError, Error, OperationalError
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Effect
 from aqua.warehouse.duckdb import files, hashing, storage
 from aqua.warehouse.duckdb.confinement import confine, is_contained
+from aqua.warehouse.duckdb.database import Database, database_file
 from aqua.warehouse.duckdb.driver import DIALECT, Driver
-from aqua.warehouse.duckdb.schema import Schema, fold, reference
-from aqua.warehouse.duckdb.versions import CHANGED, Known, Versions
+from aqua.warehouse.duckdb.ledger import Ledger
+from aqua.warehouse.duckdb.logs import Log
+from aqua.warehouse.duckdb.schema import Relation, Schema, fold, reference
+from aqua.warehouse.duckdb.watch import DuckDBWatch
+from aqua.warehouse.duckdb.writes import Writer
+from aqua.warehouse.model import Access, Costs, Field, Link, Nature, TableName
 
 _COMMANDS = itertools.count(1)
-# DuckDB would open these as an empty database in memory, where synopses would be lost.
-_DATA_FILES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
 # Not dates, of which the most distant come as text, nor floats, for NaN.
 _PLAINLY_SORTED = {"VARCHAR", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL"}
 _VECTOR_ROWS, _ROWS_PER_VECTOR = 2048, 32
@@ -56,103 +49,74 @@ class DuckDB(Warehouse):
     )
     block_bytes = storage.BLOCK_BYTES
 
-    def __init__(self, driver: Driver, path: Path | None, versions: Versions, read_only: bool):
+    watch: DuckDBWatch
+
+    def __init__(self, database: Database, driver: Driver, *, read_only: bool) -> None:
         self.read_only = read_only
-        self.in_transaction = False
-        self._driver = driver
-        self._path = path
-        self._versions = versions
-        self._database: str = driver.fetch("SELECT current_database()")[0][0]
-        self._snapshot: tuple[Hashable, Schema] | None = None
-        self._uncommitted: list[Effect] = []
-        self._scanned: Known = {}
+        self._database, self._driver, self._ledger = database, driver, Ledger.of(database)
+        self.watch = DuckDBWatch(self, self._ledger)
+        self._writer = Writer(self, driver, self._ledger)
+        self._name: str = driver.fetch("SELECT current_database()")[0][0]
+        self._snapshot: tuple[tuple[Hashable, Hashable], Schema] | None = None
+        self._scratch: list[exp.Drop] = []
         self._defined: set[str] = set()
         self._functions: dict[str, bool] = {}  # that Aqua has defined, and whether each is still
         # Differs on every connection that may have macros or variables of its own.
         self._commands = 0
-        self._is_clone = False
+        self._has_own_view = False  # of the schema, from within a transaction
 
     @classmethod
     def open(cls, target: str, access: Access) -> DuckDB:
-        path = None if target == ":memory:" else _database_file(target, access)
+        path = None if target == ":memory:" else database_file(target, access)
         read_only = access in (Access.READ, Access.CONFINED)
         try:
-            driver = Driver.open(path, read_only=read_only and path is not None)
+            database, driver = Database.open(path, read_only=read_only and path is not None)
         except Error as error:
             if "lock" in str(error).replace(str(path), "").lower():
                 holder = re.search(r"\(PID \d+\)", str(error))
                 who = f"another process {holder[0]}" if holder else "another process"
                 raise OperationalError(f"{target} is locked: {who} has it open") from error
             raise OperationalError(f"cannot open {target}: {error}") from error
-        warehouse = cls(driver, path, Versions(path, driver), read_only)
+        warehouse = cls(database, driver, read_only=read_only)
         if access is Access.CONFINED:
             confine(driver, warehouse._schema)
         return warehouse
 
     def clone(self) -> DuckDB:
-        other = DuckDB(self._driver.clone(), self._path, self._versions, self.read_only)
-        other._is_clone = True
-        self._versions.connections.add(other._driver)
-        return other
+        return DuckDB(self._database, self._database.connect(), read_only=self.read_only)
 
     def close(self) -> None:
-        if not (self._is_clone or self.read_only or self.in_transaction) and self._versions.known():
+        is_last = not (self._database.is_shared or self.read_only or self.in_transaction)
+        if is_last and any(trail.base for trail in self._ledger.trails.values()):
             # Closing would fold the log into the file, after the last chance to stamp it.
             with suppress(Error):
                 self.flush()
-        self._versions.connections.discard(self._driver)
-        self._driver.close()
+        self._writer.forget()
+        self._database.disconnect(self._driver)
+
+    def cancel(self) -> None:
+        self._driver.cancel()
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._writer.in_transaction
 
     def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
         if effect is None:
             return self._driver.run(sql, parameters)
-        with self._versions.carrying() as versions:
-            try:
-                answer = self._driver.run(sql, parameters)
-            except BaseException:
-                self._account(effect._replace(changes_rows=False), versions, failed=True)
-                raise
-            changed = effect.changes_rows and answer.rowcount != 0
-            self._account(effect._replace(changes_rows=changed), versions, failed=False)
-            return answer
-
-    def _account(self, effect: Effect, versions: Known, *, failed: bool) -> None:
-        """Update what is known of the tables' versions after a statement."""
-        self._snapshot = None
-        self._defined.clear()
-        self._commands = next(_COMMANDS)
-        if effect.transaction == "begin":
-            self.in_transaction |= not failed
-        elif effect.transaction and not failed:
-            self.in_transaction = False
-        elif effect.transaction or effect.anything:
-            self.in_transaction = self._still_in_transaction()
-        self._uncommitted.append(effect)
-        if effect.anything:
-            versions.clear()
-        if not self.in_transaction:
-            effects, self._uncommitted = self._uncommitted, []
-            if effect.transaction != "rollback":
-                for done in effects:
-                    self._apply(done, versions)
-
-    def _apply(self, effect: Effect, versions: Known) -> None:
-        if effect.anything:
-            versions.clear()
-        elif effect.table is not None:
-            for table in [name for name in versions if fold(name.name) == fold(effect.table.name)]:
-                if effect.changes_rows and (
-                    versions[table] == CHANGED or self.resolve(effect.table) == table
-                ):
-                    versions[table] = CHANGED
-                else:
-                    del versions[table]
-
-    def _still_in_transaction(self) -> bool:
         try:
-            return self.fetch("SELECT txid_current()") == self.fetch("SELECT txid_current()")
-        except DatabaseError:
-            return True  # it has failed, and waits for a rollback
+            return self._writer.run(sql, parameters, effect)
+        finally:
+            if not (effect.rows or effect.transaction):
+                self._snapshot, self._commands = None, next(_COMMANDS)
+            if self._has_own_view and not self.in_transaction:
+                self._snapshot, self._has_own_view = None, False
+            self._defined.clear()
+
+    @contextmanager
+    def holding(self, data: Any) -> Iterator[exp.Table]:
+        with self._driver.holding(name := f"aqua_{uuid4().hex}", data):
+            yield exp.table_(name, quoted=True)
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         return self._driver.fetch(sql, parameters)
@@ -203,13 +167,17 @@ class DuckDB(Warehouse):
 
     @property
     def _schema(self) -> Schema:
-        epoch = self.epoch()
-        if self._snapshot is None or self._snapshot[0] != epoch:
-            self._snapshot = (epoch, Schema(self._driver, self._database))
+        state = self._ledger.relations, self._ledger.definitions
+        if self._snapshot is None or self._snapshot[0] != state:
+            schema = Schema(self._driver, self._name)
+            if self._snapshot and self._snapshot[0][1] == state[1]:
+                schema.inherit(self._snapshot[1])
+            self._snapshot, self._has_own_view = (state, schema), self.in_transaction
         return self._snapshot[1]
 
     def context(self) -> Hashable:
-        return self._schema.context, self._commands
+        self._ledger.notice()
+        return self._ledger.definitions, self._commands, self._schema.context
 
     def unusual_setting(self) -> str | None:
         return next(iter(self._schema.unusual_settings), None)
@@ -221,6 +189,7 @@ class DuckDB(Warehouse):
         return self._schema.function_natures
 
     def tables(self) -> list[TableName]:
+        self._ledger.notice()
         return list(self._schema.tables)
 
     def resolve(self, table: exp.Table, *, in_view: bool = False) -> TableName | None:
@@ -230,11 +199,14 @@ class DuckDB(Warehouse):
         relation = self._schema.find(table, in_view=in_view)
         return relation.definition if relation and relation.is_view else None
 
+    def relation(self, table: exp.Table) -> Relation | None:
+        return self._schema.find(table, in_view=False)
+
     def names_a_view(self, tokens: Iterable[Token]) -> bool:
         views = self._schema.view_names
         return bool(views) and any(fold(token.text) in views for token in tokens)
 
-    def _definition(self, table: TableName) -> str | None:
+    def definition(self, table: TableName) -> str | None:
         """Of a view over files. None for a table."""
         relation = self._schema.tables.get(table)
         return relation.definition if relation and relation.is_view else None
@@ -251,13 +223,20 @@ class DuckDB(Warehouse):
         return [entry for entry in declared if isinstance(entry, Link)]
 
     def table(self, table: TableName) -> exp.Table:
-        return reference(self._database, table)
+        pinned = self.watch.pinned.get(table)
+        return pinned.copy() if pinned else reference(self._name, table)
+
+    def log(self, table: TableName) -> Log:
+        return Log(self, table)
 
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
         return hashing.mixed(values)
 
     def hashable(self, field: Field, value: exp.Expr) -> exp.Expr:
         return hashing.hashable(field, value)
+
+    def fingerprint(self, values: Iterable[tuple[Field, exp.Expr]]) -> exp.Expr:
+        return hashing.fingerprint(values)
 
     def hash_family(self) -> str:
         return self._schema.hash_family
@@ -269,7 +248,7 @@ class DuckDB(Warehouse):
         return hashing.unit(values)
 
     def glimpse(self, table: TableName, rate: float) -> exp.Select:
-        if self._definition(table):
+        if self.definition(table):
             number = self.unit([trees.column(one.name) for one in self.fields(table)])
         else:
             # A vector with no row chosen is not decompressed, so rows are taken from only some.
@@ -284,97 +263,43 @@ class DuckDB(Warehouse):
         return trees.column("rowid", alias)
 
     def stripes(self, table: TableName, rows: int) -> exp.Select:
-        if self._definition(table):
+        if self.definition(table):
             return trees.select([exp.Star()], self.table(table)).limit(_STRIPES * _STRIPE_ROWS)
         chosen = trees.column("rowid") % max(rows // _STRIPES, 1) < _STRIPE_ROWS
         return trees.select([exp.Star()], self.table(table), where=[chosen])
 
     def scratch(self, query: exp.Query) -> exp.Table:
+        return self._temporary(query, "TABLE")
+
+    def scratch_view(self, query: exp.Query) -> exp.Table:
+        return self._temporary(query, "VIEW")
+
+    def _temporary(self, query: exp.Query, kind: str) -> exp.Table:
         table = exp.table_(f"aqua_{uuid4().hex}", "main", "temp", quoted=True)
-        temporary = exp.Properties(expressions=[exp.TemporaryProperty()])
-        self.query(
-            exp.Create(this=table, kind="TABLE", expression=query.copy(), properties=temporary)
-        )
-        return table.copy()
+        self.query(trees.temporary(table, query, kind))
+        self._scratch.append(exp.Drop(tables=[table.copy()], kind=kind, exists=True))
+        return table
+
+    def drop_scratch(self) -> None:
+        drops, self._scratch = self._scratch, []
+        if drops:
+            self.fetch("; ".join(map(self.sql, drops)))
 
     def stored_bytes(self, table: TableName) -> int:
-        if definition := self._definition(table):
+        if definition := self.definition(table):
             return sum(size for _, size, *_ in files.listing(files.parquet_patterns(definition)))
-        return storage.stored_bytes(self._driver, self.table(table), in_file=bool(self._path))
+        return storage.stored_bytes(
+            self._driver, self.table(table), in_file=bool(self._database.path)
+        )
 
     def trial_bytes(self, query: exp.Query) -> int:
-        if self._path is None:
+        if self._database.path is None:
             return storage.stored_bytes(self._driver, self.scratch(query), in_file=False)
         return storage.trial_bytes(self._driver, query)
 
     def flush(self) -> None:
+        self._ledger.expect_write()
         # If another connection is writing, the log can wait.
-        with suppress(OperationalError), self._versions.carrying():
-            self.fetch("CALL checkpoint(?)", [self._database])
-
-    def epoch(self) -> Hashable:
-        return self._versions.stamp()
-
-    def file_state(self, table: TableName) -> Hashable:
-        definition = self._definition(table)
-        return files.listing(files.parquet_patterns(definition)) if definition else None
-
-    def _files_digest(self, table: TableName, definition: str) -> str:
-        """Files are known by their sizes and times. What a view computes may depend on the zone."""
-        zone = files.computes(definition) and self.fetch("SELECT current_setting('TimeZone')")
-        return hashing.digest(definition, zone, self.file_state(table))
-
-    def version(self, table: TableName) -> Version:
-        if definition := self._definition(table):
-            digest = self._files_digest(table, definition)  # first, so that a write meanwhile shows
-            return Version(self.count(self.table(table)), digest)
-        fields = self.fields(table)
-        totals = trees.select([trees.count(), hashing.checksum(fields)], self.table(table))
-        [(rows, checksum)] = self.query(totals)
-        columns = [(one.name, one.type, one.family.name) for one in fields]
-        version = self._scanned[table] = Version(rows, hashing.digest(checksum, columns))
-        return version
-
-    def unchanged(self, table: TableName, since: Version, *, patient: bool) -> bool | None:
-        if definition := self._definition(table):
-            return self._files_digest(table, definition) == since.digest
-
-        def scan() -> Version:
-            if table not in self._schema.tables:
-                return CHANGED
-            rows = self.count(self.table(table))
-            return self.version(table) if rows == since.rows else Version(rows, digest="")
-
-        version = self._versions.known().get(table)
-        if version == Version(since.rows, digest=""):
-            version = None  # it was only counted, to compare with a version of another size
-        if version is None and (patient or self._versions.may_scan(table)):
-            version = self._versions.learn(table, scan)
-        return None if version is None else version == since
-
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
-        with self._versions.carrying(learning=True) as versions:
-            self._scanned.clear()
-            try:
-                with super().transaction():
-                    yield
-            finally:
-                self._snapshot = None
-            versions |= self._scanned
-
-    def forget_versions(self) -> None:
-        self._versions.forget()
-
-
-def _database_file(target: str, access: Access) -> Path:
-    if target.startswith(":memory:"):
-        raise NotSupportedError("Aqua cannot watch a named in-memory database; use ':memory:'")
-    path = Path(target).expanduser().resolve()
-    if path.is_dir():
-        raise OperationalError(f"{target or repr(target)} is a folder, not a DuckDB file")
-    if Path(path.name.lower().removesuffix(".gz")).suffix in _DATA_FILES:
-        raise OperationalError(f"{target} is a data file, not a DuckDB database; load it into one")
-    if not path.exists() and access is not Access.CREATE:
-        raise OperationalError(f"there is no database file {target}")
-    return path
+        with suppress(OperationalError), self._ledger.committing([]):
+            self.fetch("CALL checkpoint(?)", [self._name])
+        self._ledger.remember()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ import duckdb
 from sqlglot import Dialect
 
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import BY_NAME, Error, InterfaceError
+from aqua.errors import BY_NAME, Error, InterfaceError, OperationalError
 
 DIALECT = Dialect.get_or_raise("duckdb")
 
@@ -86,7 +86,7 @@ class _Stream(Iterator[Row]):
 
 class Driver:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+        self._connection, self._is_cancelled = connection, False
         self._streams: weakref.WeakSet[_Stream] = weakref.WeakSet()
         # DuckDB draws its bar on standard output, where results go.
         self.fetch("SET enable_progress_bar = false")
@@ -104,6 +104,27 @@ class Driver:
         for stream in self._streams:
             stream.abandon(InterfaceError("the connection was closed with rows unread"))
         self._connection.close()
+
+    def cancel(self) -> None:
+        self._is_cancelled = True
+        with suppress(duckdb.ConnectionException):  # it has just closed
+            self._connection.interrupt()
+
+    def begin(self) -> None:
+        self._make_way()
+        with _translated(self._connection):
+            self._connection.begin()
+
+    @contextmanager
+    def holding(self, name: str, data: Any) -> Iterator[None]:
+        self._make_way()
+        with _translated():
+            self._connection.register(name, data)
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):  # in a failed transaction, whose end will undo it
+                self._connection.unregister(name)
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         self._make_way()
@@ -141,5 +162,7 @@ class Driver:
 
     def _make_way(self) -> None:
         """A connection has one pending result, so finish any that someone may still read."""
+        if self._is_cancelled:
+            raise OperationalError("the work was cancelled")
         while self._streams:
             self._streams.pop().drain()

@@ -1,12 +1,12 @@
 """What is built on DuckDB's hash function."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
 
 from aqua import trees
-from aqua.warehouse.base import Family, Field
+from aqua.warehouse.model import Family, Field
 
 _FOLDS = {"nocase": "lower", "noaccent": "strip_accents", "nfc": "nfc_normalize"}
 _BINARY = ("binary", "c", "posix")
@@ -38,22 +38,25 @@ def bit(position: exp.Expr) -> exp.Expr:
     return exp.BitwiseLeftShift(this=one, expression=trees.enclosed(position.copy()))
 
 
-def checksum(fields: Sequence[Field]) -> exp.Expr:
-    """An aggregate that changes if any row does."""
-    return exp.Sum(this=mixed([v for one in fields if not one.is_unsteady for v in _telling(one)]))
+def fingerprint(values: Iterable[tuple[Field, exp.Expr]]) -> exp.Expr:
+    steady = [part for one, value in values if not one.is_unsteady for part in _telling(one, value)]
+    return mixed(steady or [exp.Null()])
+
+
+def row(fields: Sequence[Field]) -> exp.Expr:
+    return fingerprint((one, trees.column(one.name)) for one in fields)
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
 
 
-def _telling(field: Field) -> list[exp.Expr]:
+def _telling(field: Field, value: exp.Expr) -> list[exp.Expr]:
     """What to hash so that any change to a column shows.
 
     Hashed as they are, these would collide: text under a collation, the two zeros, an empty list
     and NULL, a month and thirty days, and 0 and -1 in 128 bits.
     """
-    value = trees.column(field.name)
     if field.is_float:
         return [value, trees.call("signbit", value)]
     if field.is_wide or (field.family is Family.OTHER and field.type != "BLOB"):

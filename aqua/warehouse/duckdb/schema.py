@@ -10,9 +10,9 @@ from typing import NamedTuple
 from sqlglot import TokenType, exp
 
 from aqua import trees
-from aqua.warehouse.base import Family, Field, Link, Nature, TableName
 from aqua.warehouse.duckdb.driver import DIALECT, Driver
 from aqua.warehouse.duckdb.files import parquet_patterns
+from aqua.warehouse.model import Family, Field, Link, Nature, TableName
 
 _USUAL_SETTINGS = {
     "integer_division": "false",
@@ -96,6 +96,7 @@ class Schema:
         self._driver = driver
         self._database = database
         self._fields: dict[TableName, list[Field]] = {}
+        self._natures: dict[str, Nature] = {}
         self.relations = [Relation(*row) for row in driver.fetch(_RELATIONS)]
         self.view_names = {fold(one.name) for one in self.relations if one.is_view}
         self._by_name: dict[str, list[Relation]] = {}
@@ -112,6 +113,10 @@ class Schema:
         ]
         self.context: Hashable = hash((frozenset(self.relations), state))
 
+    def inherit(self, earlier: Schema) -> None:
+        """Spare the slow lookups, if nothing but Aqua's own tables has changed since."""
+        self._natures, self._fields = earlier._natures, earlier._fields
+
     @cached_property
     def tables(self) -> dict[TableName, Relation]:
         return {
@@ -124,7 +129,7 @@ class Schema:
     def _only_reads_files(self, definition: str) -> bool:
         if "parquet" not in definition.lower() or not parquet_patterns(definition):
             return False
-        natures = {self.function_natures.get(name) for name in _calls(definition)}
+        natures = {self.function_natures.get(name) for name in calls(definition)}
         return natures == {None} and not any(word in definition.lower() for word in _CLOCK)
 
     def resolve(self, table: exp.Table, *, in_view: bool = False) -> TableName | None:
@@ -176,6 +181,7 @@ class Schema:
                     _family(kind, collated=folding or position in collated),
                     position in unsteady,
                     collated.get(position, ()) if kind == "VARCHAR" else (),
+                    position in generated,
                 )
                 for position, (name, kind, *_) in enumerate(described)
             ]
@@ -203,12 +209,16 @@ class Schema:
     def table_functions(self) -> set[str]:
         return {name for (name,) in self._driver.fetch(_TABLE_FUNCTIONS)}
 
-    @cached_property
+    @property
     def function_natures(self) -> dict[str, Nature]:
+        self._natures = self._natures or self._find_natures()
+        return self._natures
+
+    def _find_natures(self) -> dict[str, Nature]:
         rows = self._driver.fetch(_FUNCTIONS)
         natures = {name: Nature(nature) for name, _, nature in rows if nature}
         natures["select"] = Nature.STABLE  # built-in macros query only the catalog, or nothing
-        macros = [(name, _calls(body)) for name, body, nature in rows if not nature]
+        macros = [(name, calls(body)) for name, body, nature in rows if not nature]
         while hidden := {
             name: natures[called]
             for name, calls in macros
@@ -222,7 +232,7 @@ class Schema:
         return natures
 
 
-def _calls(sql: str) -> set[str]:
+def calls(sql: str) -> set[str]:
     tokens = DIALECT.tokenize(sql)
     return {
         token.text.lower()

@@ -1,4 +1,4 @@
-"""Parsing a query so that, written back, it still means the same.
+"""Parsing a statement so that, written back, it still means the same.
 
 sqlglot maps functions onto its own, and a few come back changed: date_add(day, 3) as a timestamp.
 So it is told to read only those that the rewriter must understand, and to copy the rest.
@@ -10,22 +10,18 @@ from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token
 
-from aqua.rewriter.decline import Decline
-from aqua.statements.model import Query
-
 _UNDERSTOOD = {"count", "count_if", "countif", "sum", "avg", "min", "max"}
 _UNDERSTOOD |= {"coalesce", "ifnull", "nullif", "if", "greatest", "least", "columns", "unnest"}
 _UNDERSTOOD |= {"abs", "round", "floor", "ceil", "ceiling", "sign", "sqrt", "ln", "exp"}
 _UNDERSTOOD |= {"pow", "power", "date_trunc", "datetrunc", "date_diff", "datediff", "strftime"}
 
 
-def read(query: Query, dialect: Dialect) -> exp.Expr:
-    """The query's tree, in which each ? is numbered as $1, $2 and so on."""
+def read(tokens: list[Token], sql: str, dialect: Dialect) -> exp.Expr | None:
+    """The tree, in which each ? is numbered as $1, $2 and so on. None if it cannot be parsed."""
     try:
-        [tree] = dialect.parser().parse(list(_prepared(query.tokens)), query.sql)
+        [tree] = dialect.parser().parse(list(_prepared(tokens)), sql)
     except (ParseError, ValueError):
-        raise Decline("Aqua cannot parse this statement") from None
-    assert tree is not None
+        return None
     return tree
 
 

@@ -1,0 +1,226 @@
+"""Carrying a sample across changes, so that it stays what its layout would draw from scratch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from sqlglot import exp
+
+from aqua import trees
+from aqua.catalog.delta import NET, NOW, Delta
+from aqua.catalog.model import Facts, Synopsis, widened
+from aqua.kinds.base import Unfollowable
+from aqua.kinds.sample import copies, joins, strata, whole_keys
+from aqua.kinds.sample.census import Census
+from aqua.kinds.sample.drawing import draw
+from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout, Role
+from aqua.kinds.sample.placing import is_disordered
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
+
+_SAMPLE = "sample"
+
+
+class Follower:
+    def __init__(
+        self, warehouse: Warehouse, synopsis: Synopsis, facts: Mapping[TableName, Facts]
+    ) -> None:
+        """The facts are those after the changes."""
+        self._warehouse, self._synopsis, self._facts = warehouse, synopsis, facts
+        self._layout = layout = Layout.from_json(synopsis.layout)
+        self._own = facts[synopsis.definition.table]
+        self._storage = warehouse.own(synopsis.storage)
+        self._sample = trees.source(self._storage, _SAMPLE)
+        self._flags = [CAPPED] * bool(layout.cap)
+        self._drawn_names = [*layout.roles[0].columns.values(), BOOST, LEVEL, *self._flags]
+
+    def follow(self, deltas: Mapping[TableName, Delta]) -> Synopsis:
+        layout, definition = self._layout, self._synopsis.definition
+        kept = joins.verified(layout.roles, self._facts)
+        numbers = {role.number for role in kept}
+        layout.lapsed += [role for role in layout.roles if role.number not in numbers]
+        layout.roles = kept
+        if delta := deltas.get(definition.table):
+            self._follow_rows(delta)
+        if tests := [
+            test
+            for role in layout.roles[1:]
+            if role.table in deltas and (test := self._is_rejoined(role, deltas[role.table]))
+        ]:
+            self._rejoin(exp.or_(*tests))
+
+        rows = self._warehouse.count(self._storage)
+        is_over = rows > definition.room(self._own.version.rows)
+        whole = sorted([*layout.roles, *layout.lapsed], key=lambda role: role.number)
+        are_keys_back = len(joins.verified(whole, self._facts)) > len(layout.roles)
+        return replace(
+            self._synopsis,
+            rows=rows,
+            layout=layout.to_json(),
+            is_untidy=is_over or is_disordered(rows, layout.loose),
+            is_worn=self._synopsis.is_worn or are_keys_back,
+        )
+
+    def _follow_rows(self, delta: Delta) -> None:
+        layout, own = self._layout, self._own
+        if self._synopsis.definition.kind in BY_KEY:
+            self._follow_sizes(delta)
+        elif layout.key and not (
+            tuple(layout.key) in own.keys and {*layout.key} <= {*own.never_null}
+        ):
+            raise Unfollowable  # rows that share a key would be drawn together
+        else:
+            self._follow_bands(delta)
+            if layout.strata:
+                strata.follow(delta, layout, layout.strata, self._storage)
+        if layout.cap:
+            self._follow_capped(delta)
+        else:
+            earlier = {} if layout.key else copies.around(delta, layout)
+            if delta.change.added:
+                self._add(self._draw(delta.signed(1), earlier.get(1)))
+            if delta.change.removed:
+                self._remove(delta, self._draw(delta.signed(-1), earlier.get(-1)))
+        self._estimate_population()
+
+    def _follow_sizes(self, delta: Delta) -> None:
+        """The most rows of one key, in the table. After a delete it stays as a bound."""
+        layout = self._layout
+        if not delta.change.added:
+            return
+        gains = trees.select(
+            [exp.Star()], trees.source(delta.net(layout.key), "n"), where=[NET > 0]
+        )
+        if delta.change.is_remote and not delta.is_apart(layout.key):
+            sizes, most = gains, exp.Max(this=NET + layout.unit_rows)
+        else:
+            sizes, most = delta.counted(layout.key, gains), exp.Max(this=NOW.copy())
+        [(found,)] = self._warehouse.query(trees.select([most], trees.source(sizes, "sizes")))
+        layout.unit_rows = max(layout.unit_rows, found or 0)
+
+    def _follow_bands(self, delta: Delta) -> None:
+        layout, added = self._layout, delta.extremes[0]
+        reached = {
+            name: start
+            for name, start in layout.dormant.items()
+            if name in added and not np.abs(added[name]).max() <= start
+        }
+        if reached and not layout.thresholds:
+            ranges = delta.before.ranges.items()
+            layout.bands = [(0, {n: one for n, one in ranges if delta.fields[n].family.numeric})]
+        layout.thresholds |= reached
+        layout.dormant = {n: start for n, start in layout.dormant.items() if n not in reached}
+        if layout.thresholds and delta.change.added:
+            census = Census(self._warehouse, self._own, [], layout.thresholds, delta.signed(1))
+            bands = dict(layout.bands)
+            for band, found in census.band_ranges().items():
+                bands[band] = widened(bands.get(band, {}), found)
+            layout.bands = sorted(bands.items())
+
+    def _follow_capped(self, delta: Delta) -> None:
+        """Each value that was drawn and has changed gets its rows chosen anew."""
+        warehouse, layout = self._warehouse, self._layout
+        drawn = self._draw(delta.change.rows, None)
+        if not warehouse.count(drawn):
+            return
+        [name] = layout.key
+        stored, touched = layout.roles[0].columns[name], trees.source(drawn, "touched")
+
+        def is_touched(value: exp.Expr) -> exp.Expr:
+            return trees.exists(touched, delta.equal(name, value, trees.column(stored, "touched")))
+
+        in_sample = is_touched(trees.column(stored, _SAMPLE))
+        if delta.change.removed:  # a row that the cap left out may have to take its place
+            whole = trees.source(warehouse.table(delta.table), "whole")
+            found = trees.select(
+                [exp.Star()], whole, where=[is_touched(trees.column(name, "whole"))]
+            )
+            rows: exp.Query = whole_keys.unflagged(self._draw(found, None))
+        else:
+            kept = trees.select(
+                map(trees.column, self._drawn_names), self._sample, where=[in_sample]
+            )
+            rows = exp.union(kept, whole_keys.unflagged(drawn), distinct=False)
+        chosen = warehouse.scratch(whole_keys.capped(warehouse, rows, layout))
+        layout.loose += warehouse.change(trees.delete(self._sample, in_sample))
+        self._add(chosen)
+        layout.capped = whole_keys.capped_values(warehouse, self._storage, layout)
+
+    def _draw(self, rows: exp.Query, earlier: copies.Copies | None) -> exp.Table:
+        warehouse = self._warehouse
+        return warehouse.scratch(draw(warehouse, rows, self._layout, earlier))
+
+    def _add(self, drawn: exp.Table) -> None:
+        warehouse, layout = self._warehouse, self._layout
+        if not warehouse.count(drawn):
+            return
+        joined = warehouse.scratch(joins.joined(warehouse, drawn, layout.roles, self._flags))
+        joins.find_flags(warehouse, joined, layout.roles)
+        names = [*joins.stored_names(layout.roles, every_flag=True), BOOST, LEVEL, *self._flags]
+        rows = trees.select(map(trees.column, names), joined).order_by(trees.column(LEVEL).desc())
+        layout.loose += warehouse.change(trees.insert(self._storage, rows))
+
+    def _remove(self, delta: Delta, drawn: exp.Table) -> None:
+        """Stored rows that are alike in all that was drawn can stand in for each other."""
+        warehouse, own = self._warehouse, self._layout.roles[0].columns
+        if not (expected := warehouse.count(drawn)):
+            return
+        contents = warehouse.fingerprint(
+            (delta.fields[n], trees.column(at)) for n, at in own.items()
+        )
+        likeness, times = trees.column("likeness"), trees.column("times")
+        whole = trees.named(warehouse.hash([contents, trees.column(LEVEL)]), likeness.name)
+        gone = trees.select(
+            [whole, trees.named(trees.count(), times.name)], drawn, group_by=[whole.this]
+        )
+        near = [
+            trees.column(own[name]).isin(query=trees.select([trees.column(own[name])], drawn))
+            for name in self._layout.locators
+            if delta.is_filled(name)
+        ]
+        place = trees.named(warehouse.row_id(_SAMPLE), "place")
+        candidates = trees.source(trees.select([place, whole], self._sample, where=near), "near")
+        number = exp.Window(this=exp.RowNumber(), partition_by=[likeness.copy()])
+        join = exp.Join(this=trees.source(gone, "gone"), using=[trees.name(likeness.name)])
+        places = trees.select([trees.column("place")], candidates, join).qualify(number <= times)
+        removed = warehouse.change(trees.delete(self._sample, place.this.isin(query=places)))
+        if removed != expected:
+            raise Unfollowable
+        self._layout.loose += removed
+
+    def _is_rejoined(self, role: Role, delta: Delta) -> exp.Expr | None:
+        """The test for the sampled rows whose partner in this role may have changed."""
+        assert role.link is not None
+        if not (delta.change.removed or role.flag):
+            return None  # each has its partner already, and the key is still unique
+        columns = [(delta.fields[name], trees.column(name)) for name in role.columns]
+        net = delta.net(role.link.key, self._warehouse.fingerprint(columns))
+        if not self._warehouse.count(keys := self._warehouse.scratch(net)):
+            return None
+        [parent] = (one for one in self._layout.roles if one.number == role.parent)
+        pairs = zip(role.link.columns, role.link.key, strict=True)
+        same = (
+            trees.column(parent.columns[c], _SAMPLE).eq(trees.column(k, "keys")) for c, k in pairs
+        )
+        return trees.exists(trees.source(keys, "keys"), *same)
+
+    def _rejoin(self, is_affected: exp.Expr) -> None:
+        warehouse = self._warehouse
+        if warehouse.count(trees.select([exp.true()], self._sample, where=[is_affected])):
+            names = map(trees.column, self._drawn_names)
+            drawn = warehouse.scratch(trees.select(names, self._sample, where=[is_affected]))
+            self._layout.loose += warehouse.change(trees.delete(self._sample, is_affected))
+            self._add(drawn)
+
+    def _estimate_population(self) -> None:
+        """It only guides the choice of a level."""
+        layout = self._layout
+        if not (layout.cap or layout.strata or layout.thresholds):
+            layout.population = [self._own.version.rows]
+            return
+        boost = trees.column(BOOST)
+        counted = trees.select([boost, trees.count()], self._storage, group_by=[boost])
+        boosts, counts = self._warehouse.arrays(counted)
+        rows = counts / np.minimum(layout.rate * np.exp2(boosts.astype(float)), 1)
+        found: Sequence[float] = np.bincount(boosts, rows, len(layout.population)).tolist()
+        layout.population = [*map(round, found)]

@@ -1,0 +1,43 @@
+"""What a plan rests on, and whether that still stands."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from aqua.tracker.freshness import Tracker
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Version
+from aqua.warehouse.model import CATALOG, TableName
+
+
+@dataclass
+class Basis:
+    catalog: Hashable  # its mark, taken before it was read
+    marks: dict[TableName, Hashable] = field(default_factory=dict)
+    versions: dict[TableName, Version] = field(default_factory=dict)  # that the facts describe
+    lags: dict[TableName, int] = field(default_factory=dict)  # from those, when it was made
+
+    def add(self, warehouse: Warehouse, tracker: Tracker, tables: Iterable[TableName]) -> None:
+        """Call before anything is learnt of these tables."""
+        for table in set(tables) - self.marks.keys():
+            self.marks[table] = warehouse.watch.mark(table)
+            if facts := tracker.facts(table):
+                self.versions[table], self.lags[table] = facts.version, tracker.lag(table).rows or 0
+
+    def lagging(self, warehouse: Warehouse) -> dict[TableName, int] | None:
+        """The changed rows that the plan ignores, by table. None if it no longer stands at all."""
+        watch, found = warehouse.watch, dict[TableName, int]()
+        if watch.mark(CATALOG) != self.catalog:
+            return None
+        for table, mark in self.marks.items():
+            lag: int | None = self.lags.get(table, 0)
+            if watch.mark(table) != mark:
+                version = self.versions.get(table)
+                if not (lag := version and watch.lag(table, version, patient=False).rows):
+                    return None
+            found |= {table: lag} if lag else {}
+        return found
+
+    def share(self, lagging: dict[TableName, int]) -> float:
+        """The largest share of a table's rows that is ignored."""
+        shares = (lag / (self.versions[table].rows or 0.5) for table, lag in lagging.items())
+        return max(shares, default=0.0)

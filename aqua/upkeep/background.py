@@ -1,0 +1,110 @@
+"""The thread that catches up with changes, and rebuilds, while a connection stays open."""
+
+import logging
+import threading
+import time
+from collections.abc import Hashable, Iterator
+from contextlib import closing, contextmanager
+
+from aqua.catalog import store
+from aqua.errors import Error, NotSupportedError
+from aqua.upkeep import rebuilding
+from aqua.upkeep.revision import Reviser
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import CATALOG, TableName
+
+log = logging.getLogger("aqua")
+
+# Work starts when nothing has changed for a while, or else when it has waited for long.
+_QUIET_SECONDS, _LONGEST_SECONDS = 1.0, 10.0
+_LOOK_SECONDS = 0.25
+# After looking, and after working while tables changed, it rests for so many times as long.
+_LOOK_REST, _WORK_REST = 20, 3
+
+
+class Background:
+    def __init__(self, warehouse: Warehouse, turn: threading.RLock) -> None:
+        """The connection may be used only while the turn is held."""
+        self.is_building = False
+        self._warehouse, self._turn = warehouse, turn
+        self._thread = threading.Thread(target=self._run, name="aqua upkeep", daemon=True)
+        self._stopping = threading.Event()
+        self._pauses: list[None] = []
+        self._worker: Warehouse | None = None
+        self._tables: tuple[Hashable, list[TableName]] = (None, [])
+
+    @property
+    def is_current(self) -> bool:
+        return threading.current_thread() is self._thread
+
+    def start(self) -> None:
+        if self._thread.ident is None:
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        with self.paused():
+            if self._thread.is_alive():
+                self._thread.join()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._pauses.append(None)
+        try:
+            while worker := self._worker:
+                worker.cancel()
+                time.sleep(0.005)
+            yield
+        finally:
+            self._pauses.pop()
+
+    def _run(self) -> None:
+        seen: Hashable = None
+        done: Hashable = None
+        rest, changed, waiting = _LOOK_SECONDS, time.monotonic(), time.monotonic()
+        while not self._stopping.wait(rest):
+            if self._pauses or not self._turn.acquire(blocking=False):
+                continue
+            start, state = time.monotonic(), seen
+            try:
+                state = self._state()
+                rest = max(_LOOK_SECONDS, _LOOK_REST * (time.monotonic() - start))
+                changed, seen = changed if state == seen else start, state
+                waiting = start if state == done else waiting
+                is_time = start - changed >= _QUIET_SECONDS or start - waiting >= _LONGEST_SECONDS
+                if state != done and is_time:
+                    done, waiting = state if self._work() else None, time.monotonic()
+                    if self._state()[1:] != state[1:]:
+                        rest = max(rest, _WORK_REST * (waiting - start))
+            except Error as error:
+                if not (self._pauses or isinstance(error, NotSupportedError)):
+                    log.warning("synopses could not be brought up to date", exc_info=True)
+                done = None if self._pauses else state  # until something changes
+            finally:
+                self._turn.release()
+
+    def _state(self) -> tuple[Hashable, ...]:
+        watch = self._warehouse.watch
+        if (mark := watch.mark(CATALOG)) != self._tables[0]:
+            self._tables = mark, []
+            self._tables = mark, [*store.load(self._warehouse).facts]
+        return mark, *map(watch.mark, self._tables[1])
+
+    def _work(self) -> bool:
+        """Returns whether it got to the end."""
+        if not self._tables[1]:
+            return True
+        with closing(self._warehouse.clone()) as worker:
+            self._worker = worker
+            try:
+                if self._pauses:
+                    return False
+                reviser = Reviser(worker)
+                reviser.absorb()
+                self.is_building = True
+                work = rebuilding.due(reviser, reviser.catalog.synopses)
+                for failure in rebuilding.rebuild(reviser, work):
+                    log.info("a synopsis stays stale: %s", failure)
+                return True
+            finally:
+                self._worker, self.is_building = None, False

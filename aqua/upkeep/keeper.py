@@ -1,0 +1,110 @@
+"""When changes are absorbed: before an answer, after a large write, or when all is quiet."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from typing import ClassVar
+
+from aqua.errors import Error
+from aqua.upkeep.background import Background
+from aqua.upkeep.revision import Reviser
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
+
+log = logging.getLogger("aqua")
+
+# A query waits for so many changed rows, and this share of their table, to be absorbed. A write
+# that leaves more absorbs them itself.
+_MOST_WAITING, _MOST_SHARE = 500_000, 0.02
+_PATIENCE_SECONDS = 2.0
+
+
+class Keeper:
+    """One for each warehouse that this process can write to."""
+
+    _keepers: ClassVar[dict[Hashable, Keeper]] = {}
+    _finding: ClassVar = threading.RLock()
+
+    def __init__(self, warehouse: Warehouse) -> None:
+        self._warehouse = warehouse.clone()
+        self._turn = threading.RLock()  # whoever changes the catalog holds this
+        self._background = Background(self._warehouse, self._turn)
+        self._users = 0
+
+    @classmethod
+    def acquire(cls, warehouse: Warehouse, *, background: bool) -> Keeper:
+        with cls._finding:
+            if warehouse.watch.database not in cls._keepers:
+                cls._keepers[warehouse.watch.database] = cls(warehouse)
+            keeper = cls._keepers[warehouse.watch.database]
+            keeper._users += 1
+            if background:
+                keeper._background.start()
+            return keeper
+
+    def release(self) -> None:
+        """The last user leaves nothing waiting, since the next may be unable to write."""
+        if self._background.is_current:  # the garbage collector found a connection left open
+            threading.Thread(target=self.release).start()
+            return
+        with self._finding:
+            self._users -= 1
+            if not self._users:
+                del self._keepers[self._warehouse.watch.database]
+                try:
+                    self._background.stop()
+                    self._absorb(self._warehouse.watch.written())
+                finally:
+                    self._warehouse.close()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Have the catalog alone. Work in the background is given up, and resumed afterwards."""
+        with self._background.paused(), self._turn:
+            yield
+
+    @contextmanager
+    def caught_up(self, lagging: dict[TableName, int]) -> Iterator[bool]:
+        """Absorb changes for a query, and let no more in meanwhile. False if it cannot now."""
+        if self._background.is_building or not self._turn.acquire(timeout=_PATIENCE_SECONDS):
+            yield False
+            return
+        try:
+            if self._large(lagging):
+                yield False
+                return
+            with self._warehouse.watch.holding_writers() as is_held:
+                yield is_held and self._absorb(lagging)
+        finally:
+            self._turn.release()
+
+    def after_write(self, warehouse: Warehouse) -> None:
+        written = warehouse.watch.written()
+        if max(written.values(), default=0) > _MOST_WAITING and self._turn.acquire(blocking=False):
+            try:
+                self._absorb(self._large(written))
+            finally:
+                self._turn.release()
+
+    def _large(self, lagging: dict[TableName, int]) -> list[TableName]:
+        found, warehouse = [], self._warehouse
+        for table, rows in lagging.items():
+            with suppress(Error):
+                spare = rows - _MOST_WAITING
+                if spare > 0 and spare > _MOST_SHARE * warehouse.count(warehouse.table(table)):
+                    found.append(table)
+        return found
+
+    def _absorb(self, tables: Collection[TableName]) -> bool:
+        """A failure here is no fault of the user's statement, which goes on without."""
+        try:
+            if tables:
+                Reviser(self._warehouse).absorb(tables, hurried=True)
+                self._warehouse.drop_scratch()
+        except Error:
+            log.warning("changes could not be absorbed", exc_info=True)
+            return False
+        return True

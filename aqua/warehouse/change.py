@@ -1,0 +1,89 @@
+"""What Aqua asks of a warehouse about change."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable
+from contextlib import AbstractContextManager
+from typing import NamedTuple
+
+from sqlglot import exp
+
+from aqua.warehouse.model import TableName
+
+SIGN = "aqua sign"  # 1 on a row that a table gained, and -1 on one that it lost
+
+
+class Version(NamedTuple):
+    """Equal versions of a table hold the same rows under the same columns."""
+
+    rows: int
+    digest: str
+    tally: int = 0  # whatever else the adapter needs to tell what was added to this version
+
+
+class Effect(NamedTuple):
+    """What a statement may change, as far as its words tell."""
+
+    tables: tuple[exp.Table, ...] = ()  # no other is changed, unless `anything`
+    rows: str | None = None  # if only rows of one table change: "append", "delete" or "any"
+    anything: bool = False
+    is_setting: bool = False  # of the connection or the engine, so nothing stored is changed
+    is_exclusive: bool = False  # it fails while another connection is writing
+    transaction: str | None = None  # "begin", "commit" or "rollback"
+
+
+class Lag(NamedTuple):
+    """How far a table has moved on from a version."""
+
+    rows: int | None  # that were inserted, updated or deleted; None if they are not known
+    is_settled: bool = True  # False if asking again later might tell
+
+
+class Change(NamedTuple):
+    """The way from one version of a table to another. An update both removes and adds a row.
+
+    A row that came and went in between may be listed twice, so apply the additions first.
+    """
+
+    rows: exp.Query  # the table's columns, and SIGN
+    added: int
+    removed: int
+    version: Version  # the later one
+    is_remote: bool = False  # the earlier rows are dear to read, even a column of them
+
+
+class Watch(ABC):
+    """One connection's view of what has changed."""
+
+    database: Hashable  # equal for this process's connections to one database
+
+    @abstractmethod
+    def mark(self, table: TableName) -> Hashable:
+        """Differs from its last value if the table may have changed since. Very cheap."""
+
+    @abstractmethod
+    def lag(self, table: TableName, since: Version, *, patient: bool) -> Lag:
+        """An impatient caller may be spared a scan, and then gets an unsettled lag."""
+
+    @abstractmethod
+    def written(self) -> dict[TableName, int]:
+        """How many rows this process has changed in each table, that no transaction has taken."""
+
+    @abstractmethod
+    def holding_writers(self) -> AbstractContextManager[bool]:
+        """Keep this process's commits waiting. False, and no hold, if that would starve them."""
+
+    @abstractmethod
+    def transaction(self, tables: Collection[TableName]) -> AbstractContextManager[None]:
+        """All or nothing, for changes to Aqua's schema. These tables stand still for it."""
+
+    @abstractmethod
+    def version(self, table: TableName) -> Version:
+        """Within the transaction. It may scan the table, and changes count from here on."""
+
+    @abstractmethod
+    def change(self, table: TableName, since: Version) -> Change | None:
+        """Within the transaction, what `lag` had found. Later changes count from here on."""
+
+    @abstractmethod
+    def follow_only(self, tables: Collection[TableName]) -> None:
+        """Remove whatever is kept to track other tables, outside the database too."""

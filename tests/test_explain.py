@@ -48,5 +48,5 @@ def test_no_sample_would_help(shop, sql):
 
 def test_a_stale_synopsis(built_copy):
     with aqua.connect(built_copy, min_gain=0) as con:
-        con.execute("DELETE FROM sales WHERE sale_id = 1")
+        con.execute("ALTER TABLE sales DROP note")
         assert explained(con, "SELECT sum(amount) FROM sales")["suggestion"] == "REFRESH SYNOPSES"

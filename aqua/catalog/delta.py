@@ -12,6 +12,7 @@ from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import SIGN, Change
 
 NET, NOW = trees.column("aqua net"), trees.column("aqua now")
+GAIN = trees.total(trees.column(SIGN))
 
 
 class Delta:
@@ -53,10 +54,14 @@ class Delta:
 
     def net(self, columns: Sequence[str], *finer: exp.Expr) -> exp.Select:
         """The values that gained or lost rows, each with its NET gain."""
-        keys, gain = [*map(trees.column, columns)], trees.total(trees.column(SIGN))
-        outputs = [*keys, trees.named(gain, NET.name)]
-        query = trees.select(outputs, self.rows, group_by=[*keys, *finer])
-        return query.having(gain.neq(0))
+        return self.touched(columns, *finer).having(GAIN.neq(0))
+
+    def touched(self, columns: Sequence[str], *finer: exp.Expr) -> exp.Select:
+        """As `net`, with those too that lost as many as they gained."""
+        keys = [*map(trees.column, columns)]
+        return trees.select(
+            [*keys, trees.named(GAIN, NET.name)], self.rows, group_by=[*keys, *finer]
+        )
 
     def counted(self, columns: Sequence[str], values: exp.Query) -> exp.Select:
         """Some rows of `net`, each with the rows that the table has NOW. It reads those columns."""

@@ -6,9 +6,8 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog import domains
-from aqua.catalog.delta import NET, NOW, Delta
-from aqua.catalog.model import SMALL_TABLE_ROWS, Domain, Facts, widened
-from aqua.warehouse.change import SIGN
+from aqua.catalog.delta import GAIN, NET, NOW, Delta
+from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, widened
 
 
 def follow(delta: Delta) -> Facts:
@@ -25,16 +24,9 @@ def follow(delta: Delta) -> Facts:
         never_null=[name for name in facts.never_null if name in never_null],
         keys=sorted(key for key, count in repeats if not count),
         repeats=[(key, count) for key, count in repeats if count],
-        domains=_follow_domains(delta),
+        domains=domains.adjust(delta.warehouse, facts, change.rows, GAIN) if facts.storage else [],
         life=0 if has_outgrown else facts.life - change.added - change.removed,
     )
-
-
-def _follow_domains(delta: Delta) -> list[Domain]:
-    facts, signs = delta.before, trees.total(trees.column(SIGN))
-    if facts.storage is None:
-        return []
-    return domains.adjust(delta.warehouse, facts, delta.change.rows, signs)
 
 
 def _more_repeats(delta: Delta, key: tuple[str, ...], repeats: int) -> int:
@@ -45,7 +37,7 @@ def _more_repeats(delta: Delta, key: tuple[str, ...], repeats: int) -> int:
     present = [trees.is_null(trees.column(name)).not_() for name in key]
     touched = delta.net(key).where(*present)
     if not repeats:
-        touched = touched.having(trees.total(trees.column(SIGN)) > 0)
+        touched = touched.having(GAIN > 0)
     after, before = (trees.call("greatest", rows, trees.integer(1)) for rows in (NOW, NOW - NET))
     rise = trees.select(
         [exp.Sum(this=after - before)], trees.source(delta.counted(key, touched), "counted")

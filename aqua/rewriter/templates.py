@@ -71,7 +71,7 @@ class Constants:
         self._dialect = dialect
         self._literals: dict[str, Token] = {}
         shape: list[Hashable] = []
-        start, previous = 0, None
+        start, previous = query.tokens[0].start if query.tokens else 0, None
         for token in query.tokens:
             kind = token.token_type
             if (kind is _STRING or kind is _NUMBER) and previous is not TokenType.PARAMETER:

@@ -37,7 +37,7 @@ def test_branches_with_other_keys_need_no_more_rows_than_one_table(memory):
 
 def test_a_changed_branch_is_read_whole(memory):
     _create(memory, 110_000)
-    memory.execute(f"{BUILD}; UPDATE c SET x = 1000")
+    memory.execute(f"{BUILD}; ALTER TABLE c ALTER x TYPE INT USING 1000")
     answer = memory.answer("SELECT avg(x) FROM everything")
     [[(low, high)]] = answer.bounds
     assert answer.synopses == ["of_a", "of_b"]

@@ -11,7 +11,8 @@ from aqua.catalog.profile import extremes, most_rows
 from aqua.kinds.sample import joins
 from aqua.kinds.sample.bands import band
 from aqua.kinds.sample.design import drawn_from
-from aqua.kinds.sample.layout import BOOST, CAPPED, LEVEL, Layout
+from aqua.kinds.sample.drawing import draw_unkeyed
+from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout
 from aqua.kinds.sketch import counters, registers
 from aqua.kinds.sketch.bloom import might_contain
 from aqua.tracker import Tracker
@@ -74,14 +75,19 @@ def audit_facts(warehouse, facts):
 def audit_sample(warehouse, synopsis):
     layout, name = Layout.from_json(synopsis.layout), synopsis.definition.name
     flags, table = [CAPPED] * bool(layout.cap), layout.roles[0].table
-    drawn = warehouse.scratch(drawn_from(warehouse, layout))
+    is_keyed = layout.key and synopsis.definition.kind not in BY_KEY
+    drawn = warehouse.scratch(
+        draw_unkeyed(warehouse, warehouse.table(table), layout)
+        if is_keyed
+        else drawn_from(warehouse, layout)
+    )
     names = [*joins.stored_names(layout.roles, every_flag=True), BOOST, LEVEL, *flags]
     rebuilt = everything(joins.joined(warehouse, drawn, layout.roles, flags), names)
     stored = everything(warehouse.own(synopsis.storage), names)
     assert_same(warehouse, stored, rebuilt, name)
     for role in layout.roles[1:]:
         assert role.flag or not warehouse.count(stored.where(trees.column(joins.flag(role)).not_()))
-    if layout.key:
+    if layout.unit:
         assert layout.unit_rows >= most_rows(warehouse, table, layout.key, nulls=True), name
     if layout.strata:
         known = everything(

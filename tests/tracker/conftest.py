@@ -17,6 +17,7 @@ SYNOPSES = """
     CREATE SYNOPSIS busy ON orders USING count_min(user_id) WITH (heavy = 20, error = 0.001);
     CREATE SYNOPSIS weights ON orders USING count_min(shop_id);
     CREATE SYNOPSIS seen ON orders USING bloom(user_id);
+    CREATE SYNOPSIS numbered ON tickets USING uniform WITH (rate = 0.4);
     CREATE SYNOPSIS keyed ON accounts USING outlier WITH (rate = 0.5)
 """
 

@@ -1,4 +1,4 @@
--- Orders with no key and many identical rows, a chain of two dimensions, and a table with a key.
+-- Orders with no key and many identical rows, a chain of two dimensions, and tables with keys.
 CREATE MACRO pick(i, salt, n) AS (hash(hash(i, salt)) % n)::INT;
 
 CREATE TABLE cities AS SELECT i::INT AS city_id, 'Land ' || i % 3 AS country FROM range(8) t(i);
@@ -21,5 +21,7 @@ CREATE TABLE orders AS FROM made(0, 125000);
 
 CREATE TABLE accounts (account_id INT PRIMARY KEY, tier TEXT, balance INT);
 INSERT INTO accounts SELECT i, ['a', 'b'][i % 2 + 1], 50 + pick(i, 1, 100) FROM range(6000) t(i);
+
+CREATE TABLE tickets AS SELECT i::INT AS ticket_id, 1 + pick(i, 1, 9) AS seats FROM range(5000) t(i);
 
 CREATE TABLE staged AS SELECT 5990 + i::INT AS account_id, 'c' AS tier, 70 AS balance FROM range(300) t(i);

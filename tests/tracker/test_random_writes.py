@@ -42,6 +42,9 @@ WRITES = [
     """MERGE INTO accounts a USING staged s USING (account_id)
        WHEN MATCHED AND a.account_id % 7 = $a % 7 THEN DELETE
        WHEN MATCHED THEN UPDATE SET balance = $n WHEN NOT MATCHED THEN INSERT BY NAME""",
+    "INSERT INTO tickets FROM tickets WHERE ticket_id BETWEEN $a AND $a + $n // 10",
+    "UPDATE tickets SET seats = 3, ticket_id = nullif(ticket_id, $a) WHERE ticket_id % 61 = $a",
+    "DELETE FROM tickets WHERE ticket_id < 6 * $a OR ticket_id IS NULL",
     "TRUNCATE accounts",
     "CHECKPOINT",
 ]
@@ -54,6 +57,7 @@ QUERIES = [
     "SELECT shop_id, count(*) FROM orders GROUP BY 1",
     "SELECT count(*) FROM orders WHERE user_id = 20003",
     "SELECT avg(balance) FROM accounts",
+    "SELECT sum(seats) FROM tickets",
 ]
 WRITE = st.tuples(st.sampled_from(WRITES), st.integers(0, 60), st.sampled_from([1, 40, 3000]))
 

@@ -47,12 +47,9 @@ def around(delta: Delta, layout: Layout) -> dict[int, Copies]:
         return {1: among(warehouse, change.rows, layout)._replace(start=delta.before.version.rows)}
 
     own, sign = trees.named(identity(warehouse, layout), IDENTITY.name), trees.column(SIGN)
-    changed = warehouse.scratch(trees.select([own, sign], delta.rows))
-    near = [
-        trees.column(name).isin(query=trees.select([trees.column(name)], delta.rows))
-        for name in layout.locators
-        if delta.is_filled(name)
-    ]
+    locators = [trees.column(name) for name in layout.locators if delta.is_filled(name)]
+    changed = warehouse.scratch(trees.select([own, sign, *locators], delta.rows))
+    near = [one.isin(query=trees.select([one], changed)) for one in locators]
     whole = trees.select([own], warehouse.table(delta.table), where=near)
     is_changed = IDENTITY.isin(query=trees.select([IDENTITY], changed))
     present = trees.select(

@@ -118,7 +118,7 @@ class SampleDesign(Design):
         """Fit the layout to the sizes of the keys."""
         table, [column] = self.definition.table, self.definition.columns
         sizes, values = frequencies(warehouse, table, column)
-        layout.unit_rows = int(sizes.max(initial=1))
+        layout.unit_rows = layout.counted_rows = int(sizes.max(initial=1))
         if self.definition.kind == "distinct" and len(sizes):
             cap = cap_for(sizes, values, room)
             sizes = np.minimum(sizes, cap)

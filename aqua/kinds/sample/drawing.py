@@ -5,6 +5,7 @@ the same sample however the rows are stored.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sqlglot import exp
 
@@ -53,6 +54,19 @@ def draw(
     kept: list[exp.Expr] = [*map(trees.column, [*columns.values(), BOOST])]
     kept.append(trees.named(exp.cast(level, "SMALLINT"), LEVEL))
     return trees.select(kept, trees.source(drawn, "numbered"), where=[u < rate])
+
+
+def draw_unkeyed(warehouse: Warehouse, rows: exp.Table, layout: Layout) -> exp.Query:
+    """For a key that has stopped being one. Rows that it does not tell apart go by contents."""
+    keys = [*map(trees.column, layout.key)]
+    is_shared = exp.Window(this=trees.count(), partition_by=keys) > 1
+    is_odd = exp.or_(is_shared, *map(trees.is_null, keys))
+    plain, odd = (
+        trees.select([exp.Star()], rows).qualify(test) for test in (is_odd.not_(), is_odd)
+    )
+    keyless = replace(layout, key=[])
+    by_contents = draw(warehouse, odd, keyless, copies.among(warehouse, odd, keyless))
+    return exp.union(draw(warehouse, plain, layout, None), by_contents, distinct=False)
 
 
 def doubled(times: exp.Expr) -> exp.Expr:

@@ -1,24 +1,27 @@
 """Carrying a sample across changes, so that it stays what its layout would draw from scratch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.delta import NET, NOW, Delta
+from aqua.catalog.delta import GAIN, NET, NOW, Delta
 from aqua.catalog.model import Facts, Synopsis, widened
+from aqua.catalog.profile import most_rows
 from aqua.kinds.base import Unfollowable
 from aqua.kinds.sample import copies, joins, strata, whole_keys
 from aqua.kinds.sample.census import Census
-from aqua.kinds.sample.drawing import draw
+from aqua.kinds.sample.drawing import draw, draw_unkeyed
 from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout, Role
 from aqua.kinds.sample.placing import is_disordered
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
 
 _SAMPLE = "sample"
+_LOOSEST = 1.5  # times the largest key that was counted
+_MOST_REPEATS = 0.25  # of the rows, beyond which they are better drawn with no key at all
 
 
 class Follower:
@@ -53,50 +56,98 @@ class Follower:
         is_over = rows > definition.room(self._own.version.rows)
         whole = sorted([*layout.roles, *layout.lapsed], key=lambda role: role.number)
         are_keys_back = len(joins.verified(whole, self._facts)) > len(layout.roles)
+        repeats = dict(self._own.repeats).get(tuple(layout.key), 0)
+        is_key_lost = (
+            definition.kind not in BY_KEY and repeats > _MOST_REPEATS * self._own.version.rows
+        )
         return replace(
             self._synopsis,
             rows=rows,
             layout=layout.to_json(),
             is_untidy=is_over or is_disordered(rows, layout.loose),
-            is_worn=self._synopsis.is_worn or are_keys_back,
+            is_worn=self._synopsis.is_worn or are_keys_back or is_key_lost,
         )
 
     def _follow_rows(self, delta: Delta) -> None:
-        layout, own = self._layout, self._own
-        if self._synopsis.definition.kind in BY_KEY:
+        layout, is_by_key = self._layout, self._synopsis.definition.kind in BY_KEY
+        if is_by_key and delta.change.added:
             self._follow_sizes(delta)
-        elif layout.key and not (
-            tuple(layout.key) in own.keys and {*layout.key} <= {*own.never_null}
-        ):
-            raise Unfollowable  # rows that share a key would be drawn together
-        else:
+        elif not is_by_key:
             self._follow_bands(delta)
             if layout.strata:
                 strata.follow(delta, layout, layout.strata, self._storage)
+        is_regular = is_by_key or not layout.key or self._follow_key(delta)
         if layout.cap:
             self._follow_capped(delta)
+        elif is_regular:
+            self._add_and_remove(delta, delta.signed(1), delta.signed(-1))
         else:
-            earlier = {} if layout.key else copies.around(delta, layout)
-            if delta.change.added:
-                self._add(self._draw(delta.signed(1), earlier.get(1)))
-            if delta.change.removed:
-                self._remove(delta, self._draw(delta.signed(-1), earlier.get(-1)))
+            self._follow_shared_keys(delta)
         self._estimate_population()
 
-    def _follow_sizes(self, delta: Delta) -> None:
-        """The most rows of one key, in the table. After a delete it stays as a bound."""
-        layout = self._layout
-        if not delta.change.added:
-            return
-        gains = trees.select(
-            [exp.Star()], trees.source(delta.net(layout.key), "n"), where=[NET > 0]
+    def _add_and_remove(self, delta: Delta, added: exp.Query, removed: exp.Query) -> None:
+        earlier = {} if self._layout.key else copies.around(delta, self._layout)
+        if delta.change.added:
+            self._add(self._draw(added, earlier.get(1)))
+        if delta.change.removed:
+            self._remove(delta, self._draw(removed, earlier.get(-1)))
+
+    def _follow_key(self, delta: Delta) -> bool:
+        """Whether the key that rows are drawn by tells them all apart, before and after."""
+        layout, key = self._layout, tuple(self._layout.key)
+        was, is_key = (
+            key in facts.keys and {*key} <= {*facts.never_null}
+            for facts in (delta.before, self._own)
         )
-        if delta.change.is_remote and not delta.is_apart(layout.key):
-            sizes, most = gains, exp.Max(this=NET + layout.unit_rows)
+        if not (is_key or {*key} <= layout.roles[0].columns.keys()):
+            raise Unfollowable
+        layout.unit = (
+            key[0] if is_key and len(key) == 1 and key[0] in layout.roles[0].columns else None
+        )
+        return was and is_key
+
+    def _follow_shared_keys(self, delta: Delta) -> None:
+        """All the rows of a key that is shared, or was, or is NULL, are drawn anew."""
+        warehouse, layout, key = self._warehouse, self._layout, self._layout.key
+        is_odd = exp.or_(NOW > 1, NOW - NET > 1, *map(trees.is_null, map(trees.column, key)))
+        counted = trees.source(delta.counted(key, delta.touched(key)), "counted")
+        odd = warehouse.scratch(trees.select(map(trees.column, key), counted, where=[is_odd]))
+
+        def among_odd(alias: str, names: Iterable[str]) -> exp.Expr:
+            pairs = zip(key, names, strict=True)
+            same = (
+                delta.equal(k, trees.column(n, alias), trees.column(k, "odd")) for k, n in pairs
+            )
+            return trees.exists(trees.source(odd, "odd"), *same)
+
+        def part(rows: exp.Table | exp.Query, test: exp.Expr) -> exp.Select:
+            return trees.select([exp.Star()], trees.source(rows, "rows"), where=[test])
+
+        stored = among_odd(_SAMPLE, (layout.roles[0].columns[name] for name in key))
+        layout.loose += warehouse.change(trees.delete(self._sample, stored))
+        rows = warehouse.scratch(part(warehouse.table(delta.table), among_odd("rows", key)))
+        self._add(warehouse.scratch(draw_unkeyed(warehouse, rows, layout)))
+        others = (part(delta.signed(sign), among_odd("rows", key).not_()) for sign in (1, -1))
+        self._add_and_remove(delta, *others)
+
+    def _follow_sizes(self, delta: Delta) -> None:
+        """A bound on the rows of any one key. Where counting takes a scan, it may be a bit loose."""
+        warehouse, layout = self._warehouse, self._layout
+        gains = delta.net(layout.key).having(GAIN > 0)
+        is_quick = layout.key[0] in self._own.clustered and not delta.change.is_remote
+        bound: exp.Expr
+        if is_quick or delta.is_apart(layout.key):
+            sizes, bound = delta.counted(layout.key, gains), NOW
         else:
-            sizes, most = delta.counted(layout.key, gains), exp.Max(this=NOW.copy())
-        [(found,)] = self._warehouse.query(trees.select([most], trees.source(sizes, "sizes")))
-        layout.unit_rows = max(layout.unit_rows, found or 0)
+            sizes, bound = gains, NET + layout.unit_rows
+        most = trees.select([exp.Max(this=bound.copy())], trees.source(sizes, "sizes"))
+        found = warehouse.query(most)[0][0] or 0
+        layout.unit_rows = max(layout.unit_rows, found)
+        if bound is NOW:
+            layout.counted_rows = max(layout.counted_rows, found)
+        elif layout.unit_rows > _LOOSEST * layout.counted_rows and not delta.change.is_remote:
+            largest = most_rows(warehouse, delta.table, layout.key, nulls=True)
+            layout.unit_rows = layout.counted_rows = max(largest, 1)
 
     def _follow_bands(self, delta: Delta) -> None:
         layout, added = self._layout, delta.extremes[0]

@@ -50,6 +50,7 @@ class Layout:
     # The rest is needed only to draw more rows, and to store them.
     seed: int = 0
     key: list[str] = field(default_factory=list)  # what is hashed, if not the row's contents
+    counted_rows: int = 1  # the most that a key is known to have had, where unit_rows is a bound
     cap: int = 0  # on the rows of one value
     dormant: dict[str, float] = field(default_factory=dict)  # thresholds that no row has reached
     locators: list[str] = field(default_factory=list)  # columns by which a row is quick to find

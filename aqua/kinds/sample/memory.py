@@ -29,10 +29,11 @@ class Memory:
             needs = self._needs.get(template)
             return sorted(needs)[len(needs) // 4] if needs else None
 
-    def record(self, template: int, needed: int, statement: int, outcome: int | str) -> None:
+    def record(self, template: int, needed: int, statement: int, outcome: int | str) -> bool:
+        """False if another thread has just given the statement a different outcome."""
         with self._lock:
             self._needs.setdefault(template, deque(maxlen=_RECENT)).append(needed)
-            self._outcomes.setdefault(statement, outcome)
+            return self._outcomes.setdefault(statement, outcome) == outcome
 
 
 # One for the process. Its keys name a build, so databases never meet in it.

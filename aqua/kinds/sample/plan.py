@@ -107,8 +107,9 @@ class SamplePlan(Plan):
         reason = attempt.shortfall
         if largest > self._first and attempt.needed >= self._first and not attempt.result:
             reason = str(NotWorthwhile(settings.min_gain))
-        if recalled is None:
-            MEMORY.record(template, attempt.needed, statement, level if attempt.result else reason)
+        outcome = level if attempt.result else reason
+        if recalled is None and not MEMORY.record(template, attempt.needed, statement, outcome):
+            return self.answer(warehouse, constants, settings)
         if attempt.result is None:
             raise Decline(reason)
         return attempt.result

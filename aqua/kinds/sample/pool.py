@@ -50,9 +50,9 @@ class Pool:
 
     def _draw(self, source: Source) -> object:
         """Equal for sources that may keep or drop their rows together."""
-        if source.layout.unit is None:
+        if len(source.layout.key) != 1:
             return source.synopsis.storage
-        others = (one for one in self.sampled if one is not source and one.layout.unit)
+        others = (one for one in self.sampled if one is not source and len(one.layout.key) == 1)
         keys = source.known.range(source.key)
         is_apart = keys and all(
             (theirs := one.known.range(one.key))

@@ -10,7 +10,6 @@ from aqua import trees
 from aqua.catalog.delta import NET, Delta
 from aqua.catalog.domains import stored_value
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Stratification
-from aqua.warehouse.change import SIGN
 from synopses.allocation import MOST_BOOST
 from synopses.levels import LEVELS_PER_HALVING
 
@@ -23,10 +22,8 @@ def follow(delta: Delta, layout: Layout, strata: Stratification, sample: exp.Tab
     """Call before the changed rows are drawn."""
     warehouse, total = delta.warehouse, max(delta.change.version.rows, 1)
     stored = trees.source(warehouse.own(strata.storage), "strata")
-    keys = [*map(trees.column, strata.columns)]
-    gain = trees.named(trees.total(trees.column(SIGN)), NET.name)
     # Even a row that came and went again must find its stratum.
-    touched = trees.source(trees.select([*keys, gain], delta.rows, group_by=keys), "touched")
+    touched = trees.source(delta.touched(strata.columns), "touched")
     values = {stored_value(name): trees.column(name, "touched") for name in strata.columns}
     even = trees.real(0.5**0.5 / max(strata.rows, 1))  # the factor rounds a boost to the nearest
     warehouse.change(

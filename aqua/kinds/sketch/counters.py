@@ -14,7 +14,7 @@ from aqua import trees
 from aqua.catalog.delta import NET, NOW, Delta
 from aqua.catalog.model import Definition, Synopsis
 from aqua.kinds.base import Unfollowable
-from aqua.kinds.sketch.design import hashed
+from aqua.kinds.sketch.design import add_counts, hashed
 from aqua.warehouse.base import Warehouse
 
 VALUE, ROWS, PLACE = map(trees.column, ("value", "aqua rows", "place"))
@@ -96,7 +96,7 @@ class Follower:
             trees.select([VALUE, ROWS], flagged, where=[test])
             for test in (trees.column("is"), trees.column("is").not_())
         )
-        self._add_to(self._listed, VALUE, listed)
+        add_counts(warehouse, self._listed, listed)
         self._count(others)
         if rising := self._rising(others.where(ROWS > 0)):
             self._promote(rising)
@@ -151,21 +151,4 @@ class Follower:
 
     def _count(self, values: exp.Query) -> None:
         counters = _counters(self._warehouse, self._definition, self._layout, values)
-        self._add_to(self._counters, PLACE, counters)
-
-    def _add_to(self, table: exp.Table, key: exp.Column, gains: exp.Select) -> None:
-        old, new = (
-            {one.name: trees.column(one.name, side) for one in (key, ROWS)}
-            for side in ("old", "new")
-        )
-        total, changed = old[ROWS.name] + new[ROWS.name], trees.source(gains, "gains")
-        self._warehouse.change(
-            trees.merge(
-                trees.source(table, "old"),
-                trees.source(trees.select([key, ROWS], changed, where=[ROWS.neq(0)]), "new"),
-                [trees.same(old[key.name], new[key.name])],
-                updated={ROWS.name: total},
-                inserted=new,
-                deleted=total.eq(0),
-            )
-        )
+        add_counts(self._warehouse, self._counters, counters)

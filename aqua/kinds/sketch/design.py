@@ -54,3 +54,24 @@ def hashed(warehouse: Warehouse, definition: Definition, value: exp.Expr) -> exp
     return warehouse.hash(
         [warehouse.hashable(counted_field(definition, warehouse), value), trees.integer(salt)]
     )
+
+
+def add_counts(warehouse: Warehouse, table: exp.Table, gains: exp.Select) -> None:
+    """Both have some keys and then a count. A row whose count falls to zero is removed."""
+    *keys, count = gains.named_selects
+    old, new = (
+        {name: trees.column(name, side) for name in (*keys, count)} for side in ("old", "new")
+    )
+    changed = trees.select(
+        [exp.Star()], trees.source(gains, "gains"), where=[trees.column(count).neq(0)]
+    )
+    warehouse.change(
+        trees.merge(
+            trees.source(table, "old"),
+            trees.source(changed, "new"),
+            [trees.same(old[key], new[key]) for key in keys],
+            updated={count: old[count] + new[count]},
+            inserted=new,
+            deleted=(old[count] + new[count]).eq(0),
+        )
+    )

@@ -18,7 +18,7 @@ from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options, grouping_field
 from aqua.kinds.identifiers import Identifier
-from aqua.kinds.sketch import registers
+from aqua.kinds.sketch import registers, tallies
 from aqua.kinds.sketch.design import GROWTH, SketchDesign
 from aqua.kinds.sketch.plan import SketchPlan
 from aqua.kinds.sketch.registers import BITS, DOUBT, SLOT
@@ -49,7 +49,10 @@ class HyperLogLogs(Kind):
         deltas: Mapping[TableName, Delta],
         facts: Mapping[TableName, Facts],
     ) -> Synopsis:
-        return registers.Follower(synopsis, deltas[synopsis.definition.table]).follow()
+        delta = deltas[synopsis.definition.table]
+        if synopsis.auxiliary:
+            return tallies.follow(synopsis, delta)
+        return registers.Follower(synopsis, delta).follow()
 
     def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
         return registers.tidy(warehouse, synopsis)
@@ -84,21 +87,38 @@ class _Design(SketchDesign):
         for name in definition.cells:
             grouping_field(definition, name, self._survey.warehouse)
         sketch = HyperLogLog.for_error(options["error"]) if options else HyperLogLog()
-        self._precision = sketch.precision
+        self._precision, table = sketch.precision, definition.table
+        cells = self._survey.combinations(table, definition.cells) if definition.cells else 1
+        rows, size = self._survey.rows(table), cells * 2**sketch.precision
+        self._words = min(_WORDS_PER_CELL * size, rows)
+        bits = tallies.BITS_PER_REGISTER * size
+        self._tallies = bits if 0 < bits * tallies.ROWS_PER_BIT <= rows else 0
 
     def size(self, warehouse: Warehouse) -> float:
-        table, by = self.definition.table, self.definition.cells
-        words = (self._survey.combinations(table, by) if by else 1) * _WORDS_PER_CELL
-        return _WORD_BYTES * min(words * 2**self._precision, self._survey.rows(table))
+        return _WORD_BYTES * self._words + tallies.BYTES_PER_BIT * self._tallies
 
     def most_rows(self) -> int:
-        words = self.size(self._survey.warehouse) / _WORD_BYTES
-        return round(GROWTH * words) if self.definition.cells else 0
+        return round(GROWTH * self._words) if self.definition.cells else 0
+
+    def build(self, warehouse: Warehouse, facts: Mapping[TableName, Facts]) -> Synopsis:
+        built = super().build(warehouse, facts)  # answers read none of the tallies
+        return replace(built, rows=warehouse.count(warehouse.own(built.storage)))
 
     def _fill(self, warehouse: Warehouse) -> tuple[Any, list[exp.Select]]:
-        table = warehouse.table(self.definition.table)
-        layout = {"precision": self._precision, "loose": 0, "has_doubt": False}
-        return layout, [registers.words(warehouse, self.definition, self._precision, table)]
+        definition, precision = self.definition, self._precision
+        table, layout = (
+            warehouse.table(definition.table),
+            {"precision": precision, "loose": 0, "has_doubt": False},
+        )
+        if not self._tallies:
+            return layout, [registers.words(warehouse, definition, precision, table)]
+        counted = warehouse.scratch(
+            tallies.counted(warehouse, definition, precision, table, trees.count())
+        )
+        return layout, [
+            registers.merged(warehouse, definition, counted),
+            trees.select([exp.Star()], counted),
+        ]
 
 
 class _Plan(SketchPlan):

@@ -21,31 +21,54 @@ from synopses.hyperloglog import MOST_RANK
 
 SLOT, BITS, DOUBT = "aqua slot", "aqua bits", "aqua doubt"
 
+_POSITION = trees.column("aqua position")
 _MOST_DOUBT = 0.01  # a cell with a larger share of doubtful bits is filled anew
 _MOST_LOOSE = 0.2  # the share of rows that may repeat a word
-_FIRST_LOOK = 15  # rows to read for each bit, in which a frequent value is all but sure to show
 
 
 def words(
     warehouse: Warehouse, definition: Definition, precision: int, rows: exp.Table | exp.Query
 ) -> exp.Select:
-    """Rows with NULL fill no register, but they show that their cell exists."""
-    value, own = trees.column(definition.columns[0]), trees.column("hash")
+    return merged(warehouse, definition, placed(warehouse, definition, precision, rows))
+
+
+def placed(
+    warehouse: Warehouse,
+    definition: Definition,
+    precision: int,
+    rows: exp.Table | exp.Query,
+    *more: exp.Expr,
+) -> exp.Select:
+    """Each row with its `bit_keys`. NULL fills no register, but shows that its cell exists."""
+    value, own = trees.column(definition.columns[0]), trees.column("aqua hash")
     present = exp.case().when(trees.is_null(value).not_(), hashed(warehouse, definition, value))
-    keys = _keys(definition)
-    named = [trees.named(trees.column(name), stored_value(name)) for name in definition.cells]
-    hashes = trees.select([*named, trees.named(present, own.name)], trees.source(rows, "rows"))
+    hashes = trees.select([exp.Star(), trees.named(present, own.name)], trees.source(rows, "rows"))
 
     # The low bits choose the register, and the leading zeros give the rank.
     share = trees.double(own) * trees.real(2.0**-64) + trees.real(2.0**-MOST_RANK)
     rank = exp.cast(-exp.Floor(this=trees.call("log2", share)), "INT")
     width = 2**precision // 64
     slot = rank * width + exp.cast(trees.bits(own, 6, width), "INT")
-    bits = trees.call("bit_or", warehouse.bit(trees.bits(own, 0, 64)))
-    none = exp.BitwiseXor(this=bits, expression=bits.copy())
-    outputs = [*keys, trees.named(slot, SLOT), trees.named(bits, BITS), trees.named(none, DOUBT)]
-    query = trees.select(outputs, trees.source(hashes, "hashed"), group_by=[*keys, slot])
-    return query.order_by(*keys, trees.column(SLOT))
+    values = [
+        *map(trees.column, definition.cells),
+        slot,
+        exp.cast(trees.bits(own, 0, 64), "TINYINT"),
+    ]
+    outputs = [
+        trees.named(one, key.name) for one, key in zip(values, bit_keys(definition), strict=True)
+    ]
+    return trees.select([*outputs, *more], trees.source(hashes, "hashed"))
+
+
+def bit_keys(definition: Definition) -> list[exp.Expr]:
+    return [*_keys(definition), trees.column(SLOT), _POSITION]
+
+
+def merged(warehouse: Warehouse, definition: Definition, bits: exp.Table | exp.Query) -> exp.Select:
+    keys, word = bit_keys(definition)[:-1], trees.call("bit_or", warehouse.bit(_POSITION))
+    none = exp.BitwiseXor(this=word, expression=word.copy())
+    outputs = [*keys, trees.named(word, BITS), trees.named(none, DOUBT)]
+    return trees.select(outputs, trees.source(bits, "bits"), group_by=keys).order_by(*keys)
 
 
 def sure(table: str | None = None) -> exp.Expr:
@@ -58,8 +81,8 @@ def tidy(warehouse: Warehouse, synopsis: Synopsis) -> Synopsis:
     bits, certain = (trees.call("bit_or", one) for one in (trees.column(BITS), sure()))
     doubt = trees.named(exp.BitwiseXor(this=bits, expression=certain), DOUBT)
     outputs = [*keys, trees.named(bits, BITS), doubt]
-    merged = trees.select(outputs, warehouse.own(synopsis.storage), group_by=keys)
-    warehouse.create(storage := storage_name("hll"), merged.order_by(*keys))
+    once = trees.select(outputs, warehouse.own(synopsis.storage), group_by=keys)
+    warehouse.create(storage := storage_name("hll"), once.order_by(*keys))
     rows, layout = warehouse.count(warehouse.own(storage)), synopsis.layout | {"loose": 0}
     return replace(synopsis, storage=storage, rows=rows, layout=layout)
 
@@ -98,16 +121,8 @@ class Follower:
     def _doubt(self, lost: exp.Query) -> bool:
         """Mark the bits of values that lost rows. Returns whether there were any."""
         warehouse = self._warehouse
-        if not (count := warehouse.count(lost)):
+        if not warehouse.count(lost):
             return False
-        total = trees.select([_set_bits(BITS)], self._storage)
-        if count > _MOST_DOUBT * (bits := warehouse.query(total)[0][0]):
-            # It is quicker to see which values are still there than to fill the cells anew.
-            whole = trees.select([exp.Star()], warehouse.table(self._delta.table))
-            for rows in (whole.limit(_FIRST_LOOK * bits), whole):
-                lost = trees.select([exp.Star()], warehouse.scratch(self._absent(lost, rows)))
-                if not warehouse.count(lost):
-                    return False
         old, new = (
             [trees.column(one.name, side) for one in (*_keys(self._definition), trees.column(SLOT))]
             for side in ("old", "new")
@@ -122,11 +137,6 @@ class Follower:
             trees.update(target, {DOUBT: doubt}, *map(trees.same, old, new), using=masks)
         )
         return True
-
-    def _absent(self, lost: exp.Query, rows: exp.Query) -> exp.Select:
-        same = self._delta.matching(self._columns, "lost", "whole")
-        is_present = trees.exists(trees.source(rows, "whole"), *same)
-        return trees.select([exp.Star()], trees.source(lost, "lost"), where=[is_present.not_()])
 
     def _refill(self) -> None:
         """So every cell that is stored has bits that are sure, and surely exists."""

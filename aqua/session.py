@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -160,9 +161,10 @@ class Session:
         try:
             return self._planner.estimate(self.warehouse, query, parameters, settings)
         except Behind as behind:
-            with (
-                self._keeper.caught_up(behind.lagging) if self._keeper else nullcontext() as is_done
-            ):
+            if self._keeper is None:
+                raise
+            saving = behind.exact_seconds if settings.min_gain else math.inf
+            with self._keeper.caught_up(behind.lagging, saving) as is_done:
                 if not is_done:
                     raise
                 return self._planner.estimate(self.warehouse, query, parameters, settings)

@@ -61,7 +61,7 @@ class Planner:
         (outcome, basis, is_renamed), lagging = self._entry(warehouse, constants)
         is_behind = basis.share(lagging) > settings.staleness
         if is_behind and not settings.min_gain:
-            raise Behind(lagging)
+            raise _behind(basis, lagging)
         if isinstance(outcome, str):
             raise Decline(outcome)
         try:
@@ -74,7 +74,7 @@ class Planner:
             raise
         lagging = _require_current(basis, warehouse, settings)
         if lagging and result.answer.exact:
-            raise Behind(lagging)
+            raise _behind(basis, lagging)
         result.answer.ignored_rows = sum(lagging.values())
         if is_renamed:
             result.answer.columns = warehouse.describe(query.sql, parameters)
@@ -131,7 +131,7 @@ class Planner:
             outcome = str(decline)
         except DatabaseError:
             if basis.lagging(warehouse) is None:  # it may have read a table as that was replaced
-                raise Behind(dict.fromkeys(basis.versions, 0)) from None
+                raise _behind(basis, None) from None
             raise
         except RecursionError:
             outcome = str(unsupported("a query nested this deeply"))
@@ -171,5 +171,9 @@ def _require_current(
     """After reading, since a commit meanwhile could have shown in one table and not in another."""
     lagging = basis.lagging(warehouse)
     if lagging is None or basis.share(lagging) > settings.staleness:
-        raise Behind(lagging or dict.fromkeys(basis.versions, 0))
+        raise _behind(basis, lagging)
     return lagging
+
+
+def _behind(basis: Basis, lagging: dict[TableName, int] | None) -> Behind:
+    return Behind(lagging or dict.fromkeys(basis.versions, 0), basis.exact_seconds)

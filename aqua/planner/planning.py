@@ -14,6 +14,7 @@ from aqua.kinds.base import Plan
 from aqua.planner.blocks import BlockPlanner
 from aqua.planner.plans import FirstOf, UnionPlan
 from aqua.rewriter.block import Block, Union, has_aggregate
+from aqua.rewriter.costs import exact_seconds
 from aqua.rewriter.decline import Decline, each_possible, unsupported
 from aqua.rewriter.functions import is_repeatable
 from aqua.rewriter.normalise import Normaliser
@@ -87,12 +88,11 @@ class Planning:
         if any(len(columns) != len(block.outputs) for block in blocks):
             raise unsupported("a select list that the warehouse expands")
         steady &= is_repeatable(self.constants.query.tokens, self.warehouse)
+        known = [self._blocks.knowledge(block, steady) for block in blocks]
+        self.basis.exact_seconds = sum(sum(exact_seconds(one)) for one in known)
         if isinstance(form, Block):
-            return self._blocks.shortest(self._blocks.knowledge(form, steady), columns)
-        if form.order and any(
-            any(map(self._blocks.knowledge(block, steady).may_be_collated, block.outputs))
-            for block in blocks
-        ):
+            return self._blocks.shortest(known[0], columns)
+        if form.order and any(any(map(one.may_be_collated, one.block.outputs)) for one in known):
             raise unsupported("a UNION ALL that is sorted under a collation")
         return UnionPlan(
             [self._blocks.branch(block, columns, steady) for block in blocks], form, columns

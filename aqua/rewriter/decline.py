@@ -21,8 +21,8 @@ class Postponed(Decline):
 class Behind(Postponed):
     """The synopses could answer once they have taken in so many changed rows of these tables."""
 
-    def __init__(self, lagging: dict[TableName, int]) -> None:
-        self.lagging = lagging
+    def __init__(self, lagging: dict[TableName, int], exact_seconds: float) -> None:
+        self.lagging, self.exact_seconds = lagging, exact_seconds
         spoken = ", ".join(
             f"{rows:,} of {table.name}" for table, rows in sorted(lagging.items()) if rows
         )

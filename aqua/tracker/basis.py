@@ -15,6 +15,7 @@ class Basis:
     marks: dict[TableName, Hashable] = field(default_factory=dict)
     versions: dict[TableName, Version] = field(default_factory=dict)  # that the facts describe
     lags: dict[TableName, int] = field(default_factory=dict)  # from those, when it was made
+    exact_seconds: float = 0.0  # about what the query takes without it
 
     def add(self, warehouse: Warehouse, tracker: Tracker, tables: Iterable[TableName]) -> None:
         """Call before anything is learnt of these tables."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
+import time
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import ClassVar
@@ -20,6 +21,7 @@ log = logging.getLogger("aqua")
 # that leaves more absorbs them itself.
 _MOST_WAITING, _MOST_SHARE = 500_000, 0.02
 _PATIENCE_SECONDS = 2.0
+_REST = 4  # times the last wait, during which queries that are quicker than it run exactly
 
 
 class Keeper:
@@ -33,6 +35,7 @@ class Keeper:
         self._turn = threading.RLock()  # whoever changes the catalog holds this
         self._background = Background(self._warehouse, self._turn)
         self._users = 0
+        self._last = 0.0, 0.0  # how long the last query waited, and until when
 
     @classmethod
     def acquire(cls, warehouse: Warehouse, *, background: bool) -> Keeper:
@@ -67,17 +70,24 @@ class Keeper:
             yield
 
     @contextmanager
-    def caught_up(self, lagging: dict[TableName, int]) -> Iterator[bool]:
-        """Absorb changes for a query, and let no more in meanwhile. False if it cannot now."""
-        if self._background.is_building or not self._turn.acquire(timeout=_PATIENCE_SECONDS):
+    def caught_up(self, lagging: dict[TableName, int], saving: float) -> Iterator[bool]:
+        """Absorb changes for a query that would save so many seconds, and let no more in meanwhile.
+
+        False if that cannot be done now, or has lately been done too often for what it saves.
+        """
+        seconds, end = self._last
+        is_wasteful = saving < seconds and time.monotonic() < end + _REST * seconds
+        is_busy = self._background.is_building
+        if is_wasteful or is_busy or not self._turn.acquire(timeout=_PATIENCE_SECONDS):
             yield False
             return
         try:
-            if self._large(lagging):
-                yield False
-                return
             with self._warehouse.watch.holding_writers() as is_held:
-                yield is_held and self._absorb(lagging)
+                start = time.monotonic()
+                is_done = is_held and not self._large(lagging) and self._absorb(lagging)
+                if is_done:
+                    self._last = (end := time.monotonic()) - start, end
+                yield is_done
         finally:
             self._turn.release()
 

@@ -19,8 +19,8 @@ from aqua.warehouse.model import TableName
 
 Progress = Callable[[str], None]
 
-# In a hurry, a synopsis is tidied only if it has under so many rows, or so many times the change's.
-_QUICK_ROWS, _QUICK_FACTOR = 200_000, 4
+# In a hurry, a synopsis is tidied only if its table is this small, or so many times the change.
+_QUICK_ROWS, _QUICK_FACTOR = 5_000_000, 20
 
 
 class Reviser:
@@ -154,7 +154,9 @@ class _Absorption:
             versions = {table: facts[table].version for table in synopsis.versions}
             synopsis = replace(followed, versions=versions, revision=uuid4().hex)
         changed = sum(one.change.added + one.change.removed for one in deltas.values())
-        is_quick = synopsis.rows <= max(_QUICK_ROWS, _QUICK_FACTOR * changed)
+        is_quick = synopsis.versions[definition.table].rows <= max(
+            _QUICK_ROWS, _QUICK_FACTOR * changed
+        )
         if synopsis.is_untidy and found and (is_quick or not self._hurried):
             tidied = kind.tidy(warehouse, synopsis, facts[definition.table])
             synopsis = replace(tidied, is_untidy=False)

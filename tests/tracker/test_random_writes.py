@@ -51,7 +51,8 @@ WRITES = [
 QUERIES = [
     "SELECT kind, count(*), sum(amount) FROM orders GROUP BY 1",
     "SELECT date_trunc('month', placed_at), avg(amount) FROM orders GROUP BY 1",
-    "SELECT country, sum(weight) FROM orders JOIN shops USING (shop_id) JOIN cities USING (city_id) GROUP BY 1",
+    """SELECT country, sum(weight)
+       FROM orders JOIN shops USING (shop_id) JOIN cities USING (city_id) GROUP BY 1""",
     "SELECT kind, count(DISTINCT user_id) FROM orders WHERE day < '2026-02-10' GROUP BY 1",
     "SELECT count(DISTINCT user_id) FROM orders WHERE amount > 20",
     "SELECT shop_id, count(*) FROM orders GROUP BY 1",

@@ -9,7 +9,6 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog.delta import GAIN, NET, NOW, Delta
 from aqua.catalog.model import Facts, Synopsis, widened
-from aqua.catalog.profile import most_rows
 from aqua.kinds.base import Unfollowable
 from aqua.kinds.sample import copies, joins, strata, whole_keys
 from aqua.kinds.sample.census import Census
@@ -20,7 +19,6 @@ from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
 
 _SAMPLE = "sample"
-_LOOSEST = 1.5  # times the largest key that was counted
 _MOST_REPEATS = 0.25  # of the rows, beyond which they are better drawn with no key at all
 
 
@@ -64,12 +62,13 @@ class Follower:
             self._synopsis,
             rows=rows,
             layout=layout.to_json(),
-            is_untidy=is_over or is_disordered(rows, layout.loose),
+            is_untidy=is_over or layout.is_vague or is_disordered(rows, layout.loose),
             is_worn=self._synopsis.is_worn or are_keys_back or is_key_lost,
         )
 
     def _follow_rows(self, delta: Delta) -> None:
         layout, is_by_key = self._layout, self._synopsis.definition.kind in BY_KEY
+        loose = layout.loose
         if is_by_key and delta.change.added:
             self._follow_sizes(delta)
         elif not is_by_key:
@@ -83,7 +82,8 @@ class Follower:
             self._add_and_remove(delta, delta.signed(1), delta.signed(-1))
         else:
             self._follow_shared_keys(delta)
-        self._estimate_population()
+        if layout.loose != loose or not layout.is_boosted:
+            self._estimate_population()
 
     def _add_and_remove(self, delta: Delta, added: exp.Query, removed: exp.Query) -> None:
         earlier = {} if self._layout.key else copies.around(delta, self._layout)
@@ -131,7 +131,7 @@ class Follower:
         self._add_and_remove(delta, *others)
 
     def _follow_sizes(self, delta: Delta) -> None:
-        """A bound on the rows of any one key. Where counting takes a scan, it may be a bit loose."""
+        """A bound on the rows of any one key. Where counting would take a scan, it is loose."""
         warehouse, layout = self._warehouse, self._layout
         gains = delta.net(layout.key).having(GAIN > 0)
         is_quick = layout.key[0] in self._own.clustered and not delta.change.is_remote
@@ -143,11 +143,8 @@ class Follower:
         most = trees.select([exp.Max(this=bound.copy())], trees.source(sizes, "sizes"))
         found = warehouse.query(most)[0][0] or 0
         layout.unit_rows = max(layout.unit_rows, found)
-        if bound is NOW:
+        if bound is NOW or delta.change.is_remote:
             layout.counted_rows = max(layout.counted_rows, found)
-        elif layout.unit_rows > _LOOSEST * layout.counted_rows and not delta.change.is_remote:
-            largest = most_rows(warehouse, delta.table, layout.key, nulls=True)
-            layout.unit_rows = layout.counted_rows = max(largest, 1)
 
     def _follow_bands(self, delta: Delta) -> None:
         layout, added = self._layout, delta.extremes[0]

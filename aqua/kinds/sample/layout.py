@@ -63,6 +63,11 @@ class Layout:
     def is_boosted(self) -> bool:
         return len(self.population) > 1
 
+    @property
+    def is_vague(self) -> bool:
+        """Whether the bound on a key's rows may have grown far above the truth."""
+        return self.unit_rows > 1.5 * self.counted_rows
+
     def capped_at(self, level: int) -> int:
         return sum(self.capped[max(level, 0) :])
 

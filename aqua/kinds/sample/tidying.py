@@ -1,4 +1,4 @@
-"""Storing a sample anew: in order, and within its room. The table itself is not read."""
+"""Storing a sample anew: in order, and within its room."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.model import Facts, Synopsis
+from aqua.catalog.profile import most_rows
 from aqua.kinds.sample import placing, whole_keys
 from aqua.kinds.sample.layout import LEVEL, Layout
 from aqua.warehouse.base import Warehouse
@@ -18,6 +19,9 @@ _LEAST_KEPT = 0.6
 def tidy(warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
     layout, rows = Layout.from_json(synopsis.layout), facts.version.rows
     room = synopsis.definition.room(rows)
+    if layout.is_vague:
+        largest = most_rows(warehouse, facts.table, layout.key, nulls=True)
+        layout.unit_rows = layout.counted_rows = max(largest, 1)
     kept = within(warehouse, warehouse.own(synopsis.storage), layout, room)
     storage = placing.store(warehouse, kept, layout)
     if layout.cap:

@@ -22,8 +22,9 @@ from synopses.hyperloglog import MOST_RANK
 SLOT, BITS, DOUBT = "aqua slot", "aqua bits", "aqua doubt"
 
 _POSITION = trees.column("aqua position")
-_MOST_DOUBT = 0.01  # a cell with a larger share of doubtful bits is filled anew
-_MOST_LOOSE = 0.2  # the share of rows that may repeat a word
+# Shares of doubtful bits: too many for one cell, too many for all, and worth refilling then.
+_MOST_IN_CELL, _MOST_IN_ALL, _LEAST_REFILLED = 0.2, 0.02, 0.005
+_MOST_LOOSE = 0.3  # the share of rows that may repeat a word
 
 
 def words(
@@ -141,9 +142,15 @@ class Follower:
     def _refill(self) -> None:
         """So every cell that is stored has bits that are sure, and surely exists."""
         warehouse, keys = self._warehouse, _keys(self._definition)
-        worst = trees.select([*keys, trees.named(exp.true(), "any")], self._storage, group_by=keys)
-        is_vague = _set_bits(DOUBT) > trees.real(_MOST_DOUBT) * _set_bits(BITS)
-        vague = warehouse.scratch(worst.having(is_vague))
+        sums = [trees.named(_set_bits(name), name) for name in (BITS, DOUBT)]
+        cells = warehouse.scratch(trees.select([*keys, *sums], self._storage, group_by=keys))
+        bits, doubt = trees.column(BITS), trees.column(DOUBT)
+        is_bad = trees.call("bool_or", doubt > trees.real(_MOST_IN_CELL) * bits)
+        is_worse = trees.total(doubt) > trees.real(_MOST_IN_ALL) * trees.total(bits)
+        [(is_due,)] = warehouse.query(trees.select([exp.or_(is_bad, is_worse)], cells))
+        vague = trees.select(
+            [exp.Star()], cells, where=[doubt > trees.real(_LEAST_REFILLED) * bits]
+        )
 
         def in_vague(alias: str, names: list[str]) -> exp.Expr:
             same = (
@@ -152,7 +159,7 @@ class Follower:
             )
             return trees.exists(trees.source(vague, "vague"), *same)
 
-        if warehouse.count(vague):
+        if is_due:
             stored = in_vague("old", [key.name for key in keys])
             old = trees.delete(trees.source(self._storage, "old"), stored)
             self._layout["loose"] += warehouse.change(old)

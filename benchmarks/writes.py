@@ -16,7 +16,8 @@ _ROWS = """
     SELECT i AS sale_id, DATE '2026-01-01' + (i // 40000)::INT AS day,
            (hash(i, 1) % 200)::INT AS store_id, (hash(i, 2) % 500000)::INT AS customer_id,
            ['web', 'phone', 'shop'][(hash(i, 3) % 3)::INT + 1] AS channel,
-           (1 + hash(i, 4) % 9)::INT AS quantity, (hash(i, 5) % 10000 / 100)::DECIMAL(9, 2) AS amount,
+           (1 + hash(i, 4) % 9)::INT AS quantity,
+           (hash(i, 5) % 10000 / 100)::DECIMAL(9, 2) AS amount,
            md5(i::TEXT) AS note
     FROM range(?, ?) t(i)
 """
@@ -25,7 +26,7 @@ _QUERY = "SELECT region, sum(amount) FROM sales JOIN stores USING (store_id) GRO
 
 
 def _rows(first: int, count: int) -> pa.Table:
-    return duckdb.execute(_ROWS, [first, first + count]).to_arrow_table()
+    return pa.table(duckdb.sql(_ROWS, params=[first, first + count]))
 
 
 def _measure(path: Path, *, has_synopses: bool) -> dict[str, float]:
@@ -37,7 +38,7 @@ def _measure(path: Path, *, has_synopses: bool) -> dict[str, float]:
         def append(first: int, batches: int, rows: int) -> float:
             each = (_rows(first + number * rows, rows) for number in range(batches))
             ms = sum(timed(partial(connection.append, "sales", batch))[0] for batch in each)
-            return ms + timed(partial(connection.execute, "REFRESH SYNOPSES"))[0]
+            return ms + timed(partial(connection.execute, "REFRESH SYNOPSES; CHECKPOINT"))[0]
 
         connection.execute(f"CREATE TABLE stores AS {_STORES}")
         connection.execute(f"CREATE TABLE sales AS {_ROWS}", [0, ROWS])

@@ -1,5 +1,6 @@
 """Carrying a table's facts across a change. Ranges only ever widen, which keeps them true."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from sqlglot import exp
@@ -9,12 +10,21 @@ from aqua.catalog import domains
 from aqua.catalog.delta import GAIN, NET, NOW, Delta
 from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, widened
 
+# Added rows wear facts far less than removed ones, which leave ranges wider than they need be.
+_WEAR_OF_ADDED = 0.2
+_MOST_LOOKED_UP = 100_000  # rows, for the sake of a key that no synopsis rests on
 
-def follow(delta: Delta) -> Facts:
+
+def follow(delta: Delta, needed: Collection[frozenset[str]]) -> Facts:
+    """`needed` are sets of columns that synopses take to be unique."""
     facts, change = delta.before, delta.change
     ranges, never_null = delta.extremes
     repeats = [(key, 0) for key in facts.keys] + facts.repeats
-    repeats = [(key, count + _more_repeats(delta, key, count)) for key, count in repeats]
+    repeats = [
+        (key, count + _more_repeats(delta, key, count))
+        for key, count in repeats
+        if any(columns.issuperset(key) for columns in needed) or _is_cheap(delta, key)
+    ]
     # It can no longer be its own list of values.
     has_outgrown = facts.version.rows <= SMALL_TABLE_ROWS < change.version.rows
     return replace(
@@ -25,8 +35,13 @@ def follow(delta: Delta) -> Facts:
         keys=sorted(key for key, count in repeats if not count),
         repeats=[(key, count) for key, count in repeats if count],
         domains=domains.adjust(delta.warehouse, facts, change.rows, GAIN) if facts.storage else [],
-        life=0 if has_outgrown else facts.life - change.added - change.removed,
+        life=0 if has_outgrown else facts.life - _WEAR_OF_ADDED * change.added - change.removed,
     )
+
+
+def _is_cheap(delta: Delta, key: tuple[str, ...]) -> bool:
+    is_small = delta.change.added <= _MOST_LOOKED_UP and not delta.change.is_remote
+    return is_small or delta.is_apart(key) or key in delta.warehouse.declared_keys(delta.table)
 
 
 def _more_repeats(delta: Delta, key: tuple[str, ...], repeats: int) -> int:

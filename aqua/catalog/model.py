@@ -55,7 +55,7 @@ class Facts:
     storage: str | None  # the table in Aqua's schema that holds the domains
     # Keys that have stopped being unique, each with how many rows are too many.
     repeats: list[tuple[tuple[str, ...], int]] = field(default_factory=list)
-    life: int = 0  # how many more rows may change before the table is due a fresh look
+    life: float = 0  # how many more rows may be removed before the table is due a fresh look
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ class Synopsis:
     rows: int
     layout: Any  # whatever else its kind needs, as JSON values
     auxiliary: list[str] = field(default_factory=list)  # its other tables in Aqua's schema
+    keys: list[tuple[TableName, list[str]]] = field(default_factory=list)  # that it takes as unique
     hash_family: str = ""  # the warehouse's, when it was built
     revision: str = ""  # new whenever its tables' contents change
     # Its answers are right whatever these say.

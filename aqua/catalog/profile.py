@@ -13,7 +13,7 @@ from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Version
 from aqua.warehouse.model import Family, TableName
 
-# A table is looked at afresh once so many times its rows have changed, which keeps the cost of
+# A table is looked at afresh once so many times its rows have been removed, which keeps the cost of
 # that in proportion to the change.
 _LIFE, _SHORTEST_LIFE = 3, 20_000
 _TIMES = (Family.DATE, Family.TIMESTAMP)

@@ -93,9 +93,10 @@ def _facts(
     )
 
 
-def _synopsis(definition: Any, versions: Any, **rest: Any) -> Synopsis:
+def _synopsis(definition: Any, versions: Any, keys: Any = (), **rest: Any) -> Synopsis:
     return Synopsis(
         definition=Definition(**definition | {"table": TableName(*definition["table"])}),
         versions={TableName(*table): Version(*version) for table, version in versions},
+        keys=[(TableName(*table), key) for table, key in keys],
         **rest,
     )

@@ -19,7 +19,7 @@ log = logging.getLogger("aqua")
 
 # A query waits for so many changed rows, and this share of their table, to be absorbed. A write
 # that leaves more absorbs them itself.
-_MOST_WAITING, _MOST_SHARE = 500_000, 0.02
+_MOST_WAITING, _MOST_SHARE = 3_000_000, 0.05
 _PATIENCE_SECONDS = 2.0
 _REST = 4  # times the last wait, during which queries that are quicker than it run exactly
 
@@ -59,7 +59,7 @@ class Keeper:
                 del self._keepers[self._warehouse.watch.database]
                 try:
                     self._background.stop()
-                    self._absorb(self._warehouse.watch.written())
+                    self._absorb(self._warehouse.watch.written(), hurried=False)
                 finally:
                     self._warehouse.close()
 
@@ -108,11 +108,11 @@ class Keeper:
                     found.append(table)
         return found
 
-    def _absorb(self, tables: Collection[TableName]) -> bool:
+    def _absorb(self, tables: Collection[TableName], *, hurried: bool = True) -> bool:
         """A failure here is no fault of the user's statement, which goes on without."""
         try:
             if tables:
-                Reviser(self._warehouse).absorb(tables, hurried=True)
+                Reviser(self._warehouse).absorb(tables, hurried=hurried)
                 self._warehouse.drop_scratch()
         except Error:
             log.warning("changes could not be absorbed", exc_info=True)

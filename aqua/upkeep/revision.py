@@ -19,8 +19,9 @@ from aqua.warehouse.model import TableName
 
 Progress = Callable[[str], None]
 
-# In a hurry, a synopsis is tidied only if its table is this small, or so many times the change.
-_QUICK_ROWS, _QUICK_FACTOR = 5_000_000, 20
+# In a hurry, a synopsis is tidied only if its table is this small, or if it has outgrown its room
+# by a change of this share of the table.
+_QUICK_ROWS, _LARGE_SHARE = 1_000_000, 0.02
 
 
 class Reviser:
@@ -136,7 +137,9 @@ class _Absorption:
             Delta(self._warehouse, facts, change) if facts and change else None
         )
         if delta and delta.is_change:
-            self._catalog.facts[table] = following.follow(delta)
+            keys = (pair for one in self._catalog.synopses.values() for pair in one.keys)
+            needed = {frozenset(key) for owner, key in keys if owner == table}
+            self._catalog.facts[table] = following.follow(delta, needed)
         return bool(delta and delta.is_change)
 
     def _follow(self, synopsis: Synopsis) -> Synopsis | None:
@@ -154,9 +157,9 @@ class _Absorption:
             versions = {table: facts[table].version for table in synopsis.versions}
             synopsis = replace(followed, versions=versions, revision=uuid4().hex)
         changed = sum(one.change.added + one.change.removed for one in deltas.values())
-        is_quick = synopsis.versions[definition.table].rows <= max(
-            _QUICK_ROWS, _QUICK_FACTOR * changed
-        )
+        rows = synopsis.versions[definition.table].rows
+        is_over = "rate" in definition.options and synopsis.rows > definition.room(rows)
+        is_quick = rows <= _QUICK_ROWS or (is_over and changed >= _LARGE_SHARE * rows)
         if synopsis.is_untidy and found and (is_quick or not self._hurried):
             tidied = kind.tidy(warehouse, synopsis, facts[definition.table])
             synopsis = replace(tidied, is_untidy=False)

@@ -47,8 +47,7 @@ def fresh(con):
 @pytest.mark.parametrize("through_aqua", [True, False])
 def test_a_write_in_this_process(con, built_copy, write, through_aqua):
     (con if through_aqua else duckdb.connect(built_copy)).execute(write).fetchall()
-    is_large = through_aqua and write.startswith("TRUNCATE")  # and so absorbed at once
-    assert fresh(con) == {"sales": is_large, "customers": True}
+    assert fresh(con) == {"sales": False, "customers": True}
     assert not con.execute(CUSTOMERS).answer.exact
     is_logged = through_aqua and not write.startswith(
         ("WITH", "ALTER", "CREATE", "PREPARE", "EXPLAIN")

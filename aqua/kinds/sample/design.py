@@ -99,11 +99,20 @@ class SampleDesign(Design):
             columns = layout.strata.columns if layout.strata else [*layout.thresholds]
             definition = replace(definition, kind=kind, columns=columns)
         auxiliary = [layout.strata.storage] if layout.strata else []
-        return Synopsis(definition, versions, storage, size, layout.to_json(), auxiliary)
+        keys = [(role.table, [*role.link.key]) for role in layout.roles if role.link]
+        keys += [(definition.table, layout.key)] if layout.key and not self._by_key else []
+        return Synopsis(definition, versions, storage, size, layout.to_json(), auxiliary, keys)
 
     def _lay_out(self, warehouse: Warehouse, facts: Facts, roles: list[Role]) -> Layout:
         definition, layout = self.definition, self._allot(warehouse, facts, roles)
-        key = next((key for key in facts.keys if set(key) <= set(facts.never_null)), ())
+
+        def cost(key: tuple[str, ...]) -> tuple[object, ...]:
+            """Of hashing it, and of seeing that new rows keep it unique."""
+            is_declared = key in warehouse.declared_keys(facts.table)
+            width = sum(self._glimpse.columns[name].width for name in key)
+            return len(key), not is_declared, key[0] not in facts.clustered, width
+
+        key = min((k for k in facts.keys if {*k} <= {*facts.never_null}), key=cost, default=())
         layout.key = definition.columns if self._by_key else [*key]
         if len(layout.key) == 1 and layout.key[0] in roles[0].columns:
             [layout.unit] = layout.key

@@ -10,11 +10,10 @@ from aqua import trees
 from aqua.catalog.delta import GAIN, NET, NOW, Delta
 from aqua.catalog.model import Facts, Synopsis, widened
 from aqua.kinds.base import Unfollowable
-from aqua.kinds.sample import copies, joins, strata, whole_keys
+from aqua.kinds.sample import copies, joins, placing, strata, whole_keys
 from aqua.kinds.sample.census import Census
 from aqua.kinds.sample.drawing import draw, draw_unkeyed
 from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout, Role
-from aqua.kinds.sample.placing import is_disordered
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
 
@@ -62,7 +61,7 @@ class Follower:
             self._synopsis,
             rows=rows,
             layout=layout.to_json(),
-            is_untidy=is_over or layout.is_vague or is_disordered(rows, layout.loose),
+            is_untidy=is_over or layout.is_vague or placing.is_disordered(rows, layout.loose),
             is_worn=self._synopsis.is_worn or are_keys_back or is_key_lost,
         )
 
@@ -205,8 +204,9 @@ class Follower:
         joined = warehouse.scratch(joins.joined(warehouse, drawn, layout.roles, self._flags))
         joins.find_flags(warehouse, joined, layout.roles)
         names = [*joins.stored_names(layout.roles, every_flag=True), BOOST, LEVEL, *self._flags]
-        rows = trees.select(map(trees.column, names), joined).order_by(trees.column(LEVEL).desc())
-        layout.loose += warehouse.change(trees.insert(self._storage, rows))
+        rows = trees.select(map(trees.column, names), joined)
+        rows = rows.order_by(*placing.order(warehouse, joined, layout))
+        layout.loose += placing.disorder(warehouse.change(trees.insert(self._storage, rows)))
 
     def _remove(self, delta: Delta, drawn: exp.Table) -> None:
         """Stored rows that are alike in all that was drawn can stand in for each other."""

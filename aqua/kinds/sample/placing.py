@@ -30,9 +30,13 @@ def store(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) ->
 
 def in_order(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) -> exp.Select:
     names = [*joins.stored_names(layout.roles), BOOST, *[CAPPED] * bool(layout.cap), LEVEL]
-    time = layout.time if layout.time in names else None
     query = trees.select(map(trees.column, names), trees.source(rows, "rows"))
-    return query.order_by(*_order(warehouse, rows, time))
+    return query.order_by(*order(warehouse, rows, layout))
+
+
+def disorder(added: int) -> int:
+    """What rows that were added together count as. Being in order, many cost a scan little more."""
+    return min(added, _LOOSE_ROWS // 2)
 
 
 def is_disordered(rows: int, loose: int) -> bool:
@@ -40,18 +44,19 @@ def is_disordered(rows: int, loose: int) -> bool:
     return loose > max(_LOOSE_SHARE * rows, _LOOSE_ROWS)
 
 
-def _order(warehouse: Warehouse, rows: exp.Table | exp.Select, time: str | None) -> list[exp.Expr]:
+def order(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) -> list[exp.Expr]:
+    time = layout.time if layout.time in joins.stored_names(layout.roles) else None
     halving = exp.Floor(this=trees.column(LEVEL) / LEVELS_PER_HALVING)
     if time is None:
         return [halving.desc()]
-    order: list[exp.Expr] = [halving.desc(), trees.column(time)]
+    within: list[exp.Expr] = [halving.desc(), trees.column(time)]
     size = warehouse.count(rows)
     if (most := min(size // _PERIOD_ROWS, _MOST_PERIODS)) < 2:
-        return order
+        return within
     periods = [trees.call("date_trunc", exp.convert(one), trees.column(time)) for one in _PERIODS]
     [counts] = warehouse.query(
         trees.select(map(trees.count_distinct, periods), trees.source(rows, "rows"))
     )
     fitting = [period for period, count in zip(periods, counts, strict=True) if count <= most]
     is_large = halving < (size // _FIRST_ROWS).bit_length()
-    return [*(exp.case().when(is_large, one).asc(nulls_first=True) for one in fitting[:1]), *order]
+    return [*(exp.case().when(is_large, one).asc(nulls_first=True) for one in fitting[:1]), *within]

@@ -22,6 +22,8 @@ def tidy(warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
     if layout.is_vague:
         largest = most_rows(warehouse, facts.table, layout.key, nulls=True)
         layout.unit_rows = layout.counted_rows = max(largest, 1)
+        if synopsis.rows <= room and not placing.is_disordered(synopsis.rows, layout.loose):
+            return replace(synopsis, layout=layout.to_json())
     kept = within(warehouse, warehouse.own(synopsis.storage), layout, room)
     storage = placing.store(warehouse, kept, layout)
     if layout.cap:

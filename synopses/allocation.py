@@ -19,7 +19,7 @@ Grouping = tuple[int, ...]  # positions of columns
 MOST_BOOST = 30
 
 # A grouping is worth favouring unasked when some group of it is this far below an even share.
-_RARE = 6.0
+RARE = 6.0
 # The most that one column's large values, and all columns' together, may add to a sample.
 _ONE_TAIL, _ALL_TAILS = 1 / 3, 2 / 3
 
@@ -51,7 +51,7 @@ def uneven_groupings(codes: Integers, counts: Array, most_groups: float) -> list
             alone[grouping[0]] = np.maximum(factors, 1.0)
         else:
             explained = alone[grouping[0]] * alone[grouping[1]]
-        if groups <= most_groups and (factors >= _RARE * explained).any():
+        if groups <= most_groups and (factors >= RARE * explained).any():
             found.append(grouping)
     return found
 

@@ -148,7 +148,7 @@ def summarise(
     sizes = {table: warehouse.stored_bytes(table) for table in warehouse.tables()}
     own = sum(size for table, size in sizes.items() if table.schema == SCHEMA)
     estimated = [one for one in measurements if one.is_estimated]
-    gains = _mean_gain(estimated), _mean_gain(measurements)
+    gains = mean_gain(estimated), mean_gain(measurements)
     return Summary(scale, build_seconds, own, sum(sizes.values()) - own, len(estimated), *gains)
 
 
@@ -159,6 +159,6 @@ def timed(work: Callable[[], _Value]) -> tuple[float, _Value]:
     return 1000 * (time.perf_counter() - start), result
 
 
-def _mean_gain(measurements: Iterable[Measurement]) -> float | None:
+def mean_gain(measurements: Iterable[Measurement]) -> float | None:
     gains = [one.gain for one in measurements]
     return geometric_mean(gains) if gains else None

@@ -13,11 +13,12 @@ from aqua.settings import Settings
 from aqua.warehouse import adapter_for
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import Access
-from tpch import benchmark, data, report, sketches, templates
+from tpch import benchmark, data, refresh, report, sketches, templates
 
 
 def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[int | str]:
-    known: dict[str, int | str] = {str(n): n for n in (*templates.NUMBERS, *sketches.EXTRAS)}
+    others = [*sketches.EXTRAS, *refresh.FUNCTIONS]
+    known: dict[str, int | str] = {str(n): n for n in (*templates.NUMBERS, *others)}
     names = (
         known
         if text is None
@@ -25,7 +26,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     )
     if not known.keys() >= set(names):
         raise click.BadParameter(
-            f"{text!r} is not a list of numbers from 1 to 22 or {', '.join(sketches.EXTRAS)}"
+            f"{text!r} is not a list of numbers from 1 to 22 or {', '.join(others)}"
         )
     return [known[name] for name in dict.fromkeys(names)]
 
@@ -34,7 +35,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option(
     "--scale", type=click.FloatRange(0.01, 100_000), help="1 is 6 million line items.  [default: 1]"
 )
-@click.option("--queries", callback=_numbers, help="Such as 1,6,D1.  [default: all]")
+@click.option("--queries", callback=_numbers, help="Such as 1,6,D1,RF1.  [default: all]")
 @options.error
 @click.option(
     "--warehouse", "target", metavar="DB", help="Use this file, and create it if it is missing."
@@ -73,12 +74,21 @@ def tpch(
     with closing(adapter.open(target, Access.READ)) as warehouse:
         scale = _scale_of(warehouse, target, scale)
 
+    functions = [name for name in refresh.FUNCTIONS if name in queries]
+    queries = [name for name in queries if name not in functions]
     texts = {name: benchmark.draw(name, scale, runs, seed) for name in queries}
     extras = sketches.definitions(name for name in queries if isinstance(name, str))
 
+    def writer() -> aqua.Connection:
+        return aqua.connect(target, progress=options.progress, background=False, **settings)
+
     def build(*statements: str) -> None:
-        with aqua.connect(target, progress=options.progress, **settings) as connection:
+        with writer() as connection:
             connection.execute("; ".join(statements))
+
+    def restore() -> None:
+        with writer() as connection, closing(adapter.open(target, Access.WRITE)) as warehouse:
+            refresh.restore(connection, warehouse)
 
     def measure(names: list[int | str]) -> list[benchmark.Measurement]:
         with (
@@ -91,6 +101,7 @@ def tpch(
             ]
 
     drops = [f"DROP SYNOPSIS IF EXISTS {name}" for name in sketches.definitions(sketches.EXTRAS)]
+    restore()
     build_ms, _ = benchmark.timed(lambda: build(*drops, "CREATE SYNOPSES"))
     options.progress(f"Running each query {runs + 1} times, exactly and through Aqua")
     found = measure([name for name in queries if isinstance(name, int)])
@@ -100,8 +111,17 @@ def tpch(
     build(*(f"CREATE SYNOPSIS {name} ON {text}" for name, text in extras.items()))
     others = measure([name for name in queries if isinstance(name, str)])
     build(*drops)
-    report.write(report.Report(found, summary, others, shortcuts), output_format)
-    if wrong := [one.label for one in (*found, *others) if not one.same_rows]:
+    refreshes, after = [], []
+    if functions:
+        options.progress(f"Running {' and '.join(functions)}, and the estimated queries again")
+        try:
+            with writer() as connection:
+                refreshes = refresh.run(connection, functions, build_ms)
+            after = measure([one.query for one in found if one.is_estimated])
+        finally:
+            restore()
+    report.write(report.Report(found, summary, others, shortcuts, refreshes, after), output_format)
+    if wrong := [one.label for one in (*found, *others, *after) if not one.same_rows]:
         raise click.ClickException(f"the rows differ from the warehouse's in {', '.join(wrong)}")
 
 

@@ -30,44 +30,48 @@ _SAVE = """
         WHERE lineitem.l_orderkey IN (SELECT o_orderkey - 8 FROM tpch_refresh.new_orders);
     COMMIT
 """
-_INSERT = """
-    INSERT INTO orders FROM tpch_refresh.{0}_orders;
-    INSERT INTO lineitem FROM tpch_refresh.{0}_items
-"""
-_DELETE = """
-    DELETE FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM tpch_refresh.{0}_orders);
-    DELETE FROM orders WHERE o_orderkey IN (SELECT o_orderkey FROM tpch_refresh.{0}_orders)
-"""
-_SAVED = ("old_orders", "old_items", "new_orders", "new_items")
-FUNCTIONS = {"RF1": _INSERT.format("new"), "RF2": _DELETE.format("old")}
+
+
+def _inserting(age: str) -> list[str]:
+    return [
+        f"INSERT INTO orders FROM {_SCHEMA}.{age}_orders",
+        f"INSERT INTO lineitem FROM {_SCHEMA}.{age}_items",
+    ]
+
+
+def _deleting(age: str) -> list[str]:
+    keys = f"SELECT o_orderkey FROM {_SCHEMA}.{age}_orders"
+    return [
+        f"DELETE FROM lineitem WHERE l_orderkey IN ({keys})",
+        f"DELETE FROM orders WHERE o_orderkey IN ({keys})",
+    ]
+
+
+FUNCTIONS = {"RF1": _inserting("new"), "RF2": _deleting("old")}
 
 
 @dataclass
 class Refresh:
     function: str
     rows: int  # in both tables
-    write_ms: float  # on the warehouse alone, less its commit
-    upkeep_ms: float  # what Aqua adds to the write, and REFRESH SYNOPSES after it
-    share_of_build: float
+    write_ms: float  # through Aqua, which logs what it removes
+    upkeep_ms: float  # of REFRESH SYNOPSES afterwards
+    share_of_build: float  # of the two together
 
 
-def save(connection: Connection) -> None:
+def run(connection: Connection, names: list[str], build_ms: float) -> list[Refresh]:
     connection.execute(_SAVE)
-
-
-def run(connection: Connection, warehouse: Warehouse, name: str, build_ms: float) -> Refresh:
-    write = FUNCTIONS[name]
-    alone_ms, _ = timed(partial(warehouse.fetch, f"BEGIN; {write}; ROLLBACK"))
-    write_ms, _ = timed(partial(connection.execute, f"BEGIN; {write}; COMMIT"))
-    rows = sum(warehouse.watch.written().values())
-    upkeep_ms, _ = timed(partial(connection.execute, "REFRESH SYNOPSES"))
-    upkeep_ms += max(write_ms - alone_ms, 0)
-    return Refresh(name, rows, alone_ms, upkeep_ms, upkeep_ms / build_ms)
+    found = []
+    for name in sorted(names):
+        writes = [timed(partial(connection.execute, sql)) for sql in FUNCTIONS[name]]
+        upkeep_ms, _ = timed(partial(connection.execute, "REFRESH SYNOPSES"))
+        rows, write_ms = sum(one.rowcount for _, one in writes), sum(ms for ms, _ in writes)
+        found.append(Refresh(name, rows, write_ms, upkeep_ms, (write_ms + upkeep_ms) / build_ms))
+    return found
 
 
 def restore(connection: Connection, warehouse: Warehouse) -> None:
-    """Undo either function, if it has run."""
-    if TableName(_SCHEMA, _SAVED[0]) in warehouse.tables():
-        steps = [_DELETE.format("new"), _DELETE.format("old"), _INSERT.format("old")]
-        steps += [*(f"DROP TABLE {_SCHEMA}.{name}" for name in _SAVED)]
-        connection.execute("; ".join(["BEGIN", *steps, "COMMIT", f"DROP SCHEMA {_SCHEMA}"]))
+    """Undo either function, if it has run. This can be cut short, and done again."""
+    if TableName(_SCHEMA, "old_orders") in warehouse.tables():
+        steps = [*_deleting("new"), *_deleting("old"), *_inserting("old")]
+        connection.execute("; ".join([*steps, f"DROP SCHEMA {_SCHEMA} CASCADE"]))

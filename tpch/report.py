@@ -6,7 +6,8 @@ from dataclasses import asdict, astuple, dataclass, fields
 import click
 
 from aqua.cli import options, output
-from tpch.benchmark import Measurement, Shortcut, Summary
+from tpch.benchmark import Measurement, Shortcut, Summary, mean_gain
+from tpch.refresh import Refresh
 
 _HEADINGS = [
     "query",
@@ -26,6 +27,8 @@ class Report:
     summary: Summary  # of those, and of the default synopses
     sketch_queries: list[Measurement]
     shortcuts: list[Shortcut]
+    refreshes: list[Refresh]
+    after_refreshes: list[Measurement]  # the queries that were estimated before
 
 
 def write(report: Report, output_format: str) -> None:
@@ -70,4 +73,14 @@ def _sentences(report: Report) -> Iterator[str]:
         yield (
             f"{one.query} by approx_count_distinct took {one.ms:,.1f} ms and was off by "
             f"{one.mean_error:.1%} on average. Aqua was off by {ours.mean_error:.1%}."
+        )
+    for done in report.refreshes:
+        yield (
+            f"{done.function} changed {done.rows:,} rows in {done.write_ms:,.0f} ms, and upkeep "
+            f"took {done.upkeep_ms:,.0f} ms. Together that is {done.share_of_build:.1%} of a build."
+        )
+    if after := report.after_refreshes:
+        yield (
+            f"Afterwards {sum(one.is_estimated for one in after)} of those {len(after)} queries "
+            f"were estimated, at a geometric mean gain of {mean_gain(after):,.1f}x."
         )

@@ -4,7 +4,7 @@ A sample cannot show that a group is absent. These lists can: they bound the gro
 could have. All of a table's domains share one table, where each fills only its own columns.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
@@ -13,6 +13,7 @@ from aqua.catalog.model import SMALL_TABLE_ROWS, Domain, Facts
 from aqua.catalog.store import storage_name
 from aqua.catalog.survey import Survey
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import SIGN
 from aqua.warehouse.model import Family, Field, TableName
 
 HOUR, DAY = 3600, 86_400
@@ -163,6 +164,13 @@ def telling_apart(value: exp.Expr, field: Field) -> list[exp.Expr]:
     """Keys that part any values which an expression could: 0.0 equals -0.0, but not as text."""
     zero = exp.case().when(value.eq(0), exp.cast(value, "TEXT"))
     return [value, zero] if field.is_float else [value]
+
+
+def counts(storage: exp.Table, domain: Domain, columns: Sequence[str]) -> exp.Select:
+    """Each of a domain's rows, as some of its columns and how many of the table's it stands for."""
+    values = [trees.named(trees.column(stored_value(name)), name) for name in columns]
+    chosen = [trees.column(_NUMBER).eq(domain.number)]
+    return trees.select([*values, trees.named(trees.column(_ROWS), SIGN)], storage, where=chosen)
 
 
 def read(storage: exp.Table, domain: Domain) -> exp.Select:

@@ -8,7 +8,7 @@ import pytest
 import aqua
 from aqua.comparison import compare
 from tests.support import check, run
-from tpch import sketches, templates
+from tpch import data, sketches, templates
 
 SCALE = 0.1
 
@@ -21,7 +21,13 @@ def warehouse(tmp_path_factory):
     return cache / f"tpch-{SCALE}.duckdb"
 
 
+def checksums(warehouse):
+    with duckdb.connect(warehouse, read_only=True) as con:
+        return [con.sql(f"SELECT sum(hash(t)) FROM {name} t").fetchall() for name in data.TABLES]
+
+
 def test_the_command_reports_every_query_from_cached_data(warehouse):
+    before = checksums(warehouse)
     done = run(
         "tpch", "--scale", SCALE, "--cache", warehouse.parent, "--runs", 1, "--format", "json"
     )
@@ -32,6 +38,11 @@ def test_the_command_reports_every_query_from_cached_data(warehouse):
     assert [one["query"] for one in report["sketch_queries"]] == list(sketches.EXTRAS)
     assert all(one["same_rows"] for one in report["sketch_queries"])
     assert 0 < report["summary"]["synopsis_bytes"] <= 0.1 * report["summary"]["table_bytes"]
+    assert [(one["function"], one["rows"] // 100) for one in report["refreshes"]] == [
+        ("RF1", 7),
+        ("RF2", 7),
+    ]
+    assert checksums(warehouse) == before
 
 
 @pytest.mark.parametrize("number", templates.NUMBERS)

@@ -4,6 +4,8 @@ import duckdb
 import pytest
 
 import aqua
+from aqua.warehouse.duckdb.driver import Driver
+from tests.tracker.market import lags
 
 TOTAL = "SELECT k, sum(x) FROM recent GROUP BY 1"
 
@@ -39,6 +41,62 @@ def test_a_changed_file(con, tmp_path, change):
     assert "stale" in con.execute(TOTAL).answer.reason
     con.execute("REFRESH SYNOPSES")
     assert not con.execute(TOTAL).answer.exact
+
+
+@pytest.mark.parametrize("first", [0, 200_000])
+def test_an_added_file_is_absorbed_without_the_old_ones(tmp_path, monkeypatch, first):
+    rows = "SELECT (i + {}) // 2 AS t, i % 3 AS k, i * i % 7001 AS user_id FROM range(150000) r(i)"
+    duckdb.execute(f"COPY ({rows.format(0)}) TO '{tmp_path}/old.parquet'")
+    with aqua.connect(min_gain=0, background=False) as con:
+        con.execute(f"""
+            CREATE VIEW v (t, k, user_id) AS SELECT t, k + 1, user_id FROM '{tmp_path}/*.parquet';
+            CREATE SYNOPSIS a ON v USING congressional(k) WITH (rate = 0.1);
+            CREATE SYNOPSIS b ON v USING distinct(user_id) WITH (rate = 0.1);
+            CREATE SYNOPSIS c ON v USING count_min(user_id);
+            CREATE SYNOPSIS d ON v USING hll(user_id);
+            CREATE SYNOPSIS e ON v USING bloom(user_id)
+        """)
+        duckdb.execute(f"COPY ({rows.format(first)} LIMIT 30000) TO '{tmp_path}/added.parquet'")
+        assert set(lags(con).values()) == {30_000}
+        statements, fetch = [], Driver.fetch
+        monkeypatch.setattr(
+            Driver, "fetch", lambda d, sql, *a: statements.append(sql) or fetch(d, sql, *a)
+        )
+        answer = con.answer("SELECT k, count(*) FROM v GROUP BY 1")
+        assert [count for _, count in answer.rows] == pytest.approx([60_000] * 3, rel=0.1)
+        assert not answer.exact
+        assert set(lags(con).values()) == {0}
+        views = [sql.split()[3].split(".")[-1] for sql in statements if "TEMPORARY VIEW" in sql]
+        readers = [sql for sql in statements if any(name in sql for name in [*views, '"main"."v"'])]
+        assert all(sql.startswith(("CREATE TEMPORARY VIEW", "DESCRIBE", "DROP")) for sql in readers)
+
+
+def test_a_file_that_is_added_during_a_build_counts_once(tmp_path):
+    def add(step):
+        if "Building" in step:
+            write(tmp_path / "b.parquet", 60_000)
+
+    write(tmp_path / "a.parquet", 60_000)
+    with aqua.connect(min_gain=0, progress=add) as con:
+        con.execute(f"CREATE VIEW v AS FROM '{tmp_path}/*.parquet'")
+        con.execute("CREATE SYNOPSIS s ON v USING uniform WITH (rate = 0.1)")
+        answer = con.answer("SELECT count(*) FROM v WHERE k >= 0")
+        assert not answer.exact
+        assert next(answer.rows)[0] == pytest.approx(120_000, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT DISTINCT * FROM {}",
+        "SELECT x, rank() OVER (ORDER BY i) AS i FROM {}",
+    ],
+)
+def test_a_view_that_combines_rows_is_rebuilt(con, tmp_path, query):
+    con.execute(f"CREATE VIEW v AS {query.format(repr(f'{tmp_path}/*.parquet'))}")
+    con.execute("CREATE SYNOPSIS s ON v USING uniform")
+    write(tmp_path / "c.parquet", 10)
+    assert lags(con)["s"] is None
 
 
 def test_a_redefined_view(con, tmp_path):

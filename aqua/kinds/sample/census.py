@@ -12,7 +12,6 @@ from aqua.catalog.model import Facts, Range
 from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds.sample import bands, strata
-from aqua.kinds.sample.drawing import doubled
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import Family, TableName
 from synopses import allocation
@@ -140,10 +139,8 @@ class Census:
         if not (boosts.any() or (columns and share is None)):  # those asked for await rare groups
             return Strata([], None, population(boosts))
         values = exp.values([*enumerate(boosts.tolist())] or [(0, 0)], "boosts", [_NUMBER, "steps"])
-        steps, size = exp.cast(trees.column("steps"), "TINYINT"), trees.column(_ROWS)
-        weighed = size * doubled(steps) / trees.real(max(counts.sum(), 1))
-        stored = {strata.STEPS: steps, strata.ROWS: size, strata.SHARE: weighed}
-        outputs = [*_values(columns), *(trees.named(one, name) for name, one in stored.items())]
+        sized = strata.sized(trees.column("steps"), trees.column(_ROWS), counts.sum())
+        outputs = [*_values(columns), *sized]
         join = exp.Join(this=values, using=[trees.name(_NUMBER)])
         listed = trees.select(outputs, numbered, join)
         return Strata(columns, listed, population(boosts))

@@ -118,6 +118,7 @@ class SampleDesign(Design):
             [layout.unit] = layout.key
         # Only samples by one column are ever paired. Others are better drawn independently.
         layout.seed = definition.seed ^ (0 if layout.unit else zlib.crc32(definition.name.encode()))
+        layout.labels = self._groupings if definition.automatic else []
         layout.time, layout.locators = self._time(roles), self._locators(facts)
         if self._by_key:
             self._fit_keys(warehouse, layout, definition.room(facts.version.rows))

@@ -61,6 +61,7 @@ class Follower:
             self._synopsis,
             rows=rows,
             layout=layout.to_json(),
+            auxiliary=[layout.strata.storage] if layout.strata else [],
             is_untidy=is_over or layout.is_vague or placing.is_disordered(rows, layout.loose),
             is_worn=self._synopsis.is_worn or are_keys_back or is_key_lost,
         )
@@ -72,6 +73,7 @@ class Follower:
             self._follow_sizes(delta)
         elif not is_by_key:
             self._follow_bands(delta)
+            strata.extend(delta, layout, self._own)
             if layout.strata:
                 strata.follow(delta, layout, layout.strata, self._storage)
         is_regular = is_by_key or not layout.key or self._follow_key(delta)

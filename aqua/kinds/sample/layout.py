@@ -53,6 +53,7 @@ class Layout:
     counted_rows: int = 1  # the most that a key is known to have had, where unit_rows is a bound
     cap: int = 0  # on the rows of one value
     dormant: dict[str, float] = field(default_factory=dict)  # thresholds that no row has reached
+    labels: list[str] = field(default_factory=list)  # columns that may yet get a rare value
     locators: list[str] = field(default_factory=list)  # columns by which a row is quick to find
     lapsed: list[Role] = field(default_factory=list)  # whose keys have stopped being unique
     time: str | None = None  # the stored column by which rows are placed

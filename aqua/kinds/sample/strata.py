@@ -7,15 +7,85 @@ as its size then asks, and any stratum loses a step whenever its share of the ta
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.delta import NET, Delta
+from aqua.catalog import domains
+from aqua.catalog.delta import GAIN, NET, NOW, Delta
 from aqua.catalog.domains import stored_value
+from aqua.catalog.model import Facts
+from aqua.catalog.store import storage_name
+from aqua.kinds.sample.drawing import doubled
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Stratification
-from synopses.allocation import MOST_BOOST
+from aqua.warehouse.change import SIGN
+from synopses.allocation import MOST_BOOST, RARE
 from synopses.levels import LEVELS_PER_HALVING
 
 STEPS = stored_value(BOOST)
 # A stratum's rows, and the share of the table that they would be if each counted 2**boost times.
 ROWS, SHARE = "rows", "share"
+
+
+def extend(delta: Delta, layout: Layout, facts: Facts) -> None:
+    """Divide the strata by any other label that has gained a rare value."""
+    warehouse, sizes = delta.warehouse, {one.number: one.rows for one in delta.before.domains}
+    for domain in (one for one in facts.domains if one.rows > sizes[one.number] and not one.grain):
+        for label in (name for name in layout.labels if name in domain.columns):
+            columns = [*(layout.strata.columns if layout.strata else []), label]
+            if label in columns[:-1] or not {*columns} <= {*domain.columns}:
+                continue
+            now = domains.counts(warehouse.own(str(facts.storage)), domain, columns)
+            keys = [*map(trees.column, columns)]
+            gone = trees.select([*keys, -trees.column(SIGN)], delta.rows)
+            earlier = trees.source(exp.union(now, gone, distinct=False), "earlier")
+            if _has_new_rarity(delta, label, now):
+                counted = trees.select([*keys, trees.named(GAIN, NET.name)], earlier, group_by=keys)
+                layout.strata = _divided(delta, layout.strata, columns, counted.having(GAIN > 0))
+
+
+def _has_new_rarity(delta: Delta, label: str, counts: exp.Select) -> bool:
+    value = trees.column(label)
+    sizes = trees.select(
+        [value, trees.named(GAIN, NOW.name)], trees.source(counts, "c"), group_by=[value]
+    )
+    usual = delta.change.version.rows / delta.warehouse.count(sizes)
+    join = exp.Join(
+        this=trees.source(sizes, "sizes"), on=trees.all_of(delta.matching([label], "net", "sizes"))
+    )
+    tests = [NOW.eq(NET), trees.real(usual / RARE) > NOW]
+    return bool(
+        delta.warehouse.count(
+            trees.select([NOW], trees.source(delta.net([label]), "net"), join, where=tests)
+        )
+    )
+
+
+def _divided(
+    delta: Delta, strata: Stratification | None, columns: list[str], counts: exp.Select
+) -> Stratification:
+    """Each part keeps the boost of the stratum that it was in."""
+    warehouse, sources, steps = delta.warehouse, [trees.source(counts, "counts")], trees.integer(0)
+    if strata:
+        same = (
+            trees.same(trees.column(n, "counts"), trees.column(stored_value(n), "strata"))
+            for n in strata.columns
+        )
+        sources.append(
+            exp.Join(
+                this=trees.source(warehouse.own(strata.storage), "strata"), on=trees.all_of(same)
+            )
+        )
+        steps = trees.column(STEPS, "strata")
+    values = [trees.named(trees.column(name, "counts"), stored_value(name)) for name in columns]
+    outputs = [*values, *sized(steps, NET, delta.before.version.rows)]
+    warehouse.create(storage := storage_name("strata"), trees.select(outputs, *sources))
+    if strata:
+        warehouse.drop(warehouse.own(strata.storage))
+    return Stratification(columns, storage, warehouse.count(warehouse.own(storage)))
+
+
+def sized(steps: exp.Expr, rows: exp.Expr, table_rows: float) -> list[exp.Expr]:
+    """A stratum's columns, after its values."""
+    share = rows * doubled(steps) / trees.real(max(table_rows, 1))
+    stored = {STEPS: exp.cast(steps, "TINYINT"), ROWS: rows, SHARE: share}
+    return [trees.named(value, name) for name, value in stored.items()]
 
 
 def follow(delta: Delta, layout: Layout, strata: Stratification, sample: exp.Table) -> None:

@@ -202,6 +202,9 @@ class DuckDB(Warehouse):
     def relation(self, table: exp.Table) -> Relation | None:
         return self._schema.find(table, in_view=False)
 
+    def views(self) -> list[Relation]:
+        return [one for one in self._schema.relations if one.is_view]
+
     def names_a_view(self, tokens: Iterable[Token]) -> bool:
         views = self._schema.view_names
         return bool(views) and any(fold(token.text) in views for token in tokens)

@@ -35,7 +35,7 @@ def unit(values: Sequence[exp.Expr]) -> exp.Expr:
 
 def bit(position: exp.Expr) -> exp.Expr:
     one = exp.cast(trees.integer(1), exp.DType.UBIGINT)
-    return exp.BitwiseLeftShift(this=one, expression=trees.enclosed(position.copy()))
+    return exp.BitwiseLeftShift(this=one, expression=exp.cast(position, exp.DType.UBIGINT))
 
 
 def fingerprint(values: Iterable[tuple[Field, exp.Expr]]) -> exp.Expr:

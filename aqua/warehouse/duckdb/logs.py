@@ -44,13 +44,18 @@ class Log:
         self._warehouse.change(exp.insert(rows, self._warehouse.own(self.name)))
 
     def tail(self, rows: int) -> exp.Select | None:
-        """The table's last rows. None unless they are numbered without a gap, as appends are."""
+        """The table's last rows, if it has so many. A checkpoint renumbers rows, but in order."""
         # Deleted rows leave gaps, so no row has a lower number than its position.
         start = self._warehouse.count(self.source) - rows
-        ends = trees.select([exp.Max(this=ROW_ID.copy())], self.source, where=[start <= ROW_ID])
-        first = (self._warehouse.query(ends)[0][0] or 0) - rows + 1
-        tail = self.signed(1, self.source, first <= ROW_ID)
-        return tail if self._warehouse.count(tail) == rows else None
+        later = trees.select([ROW_ID], self.source, where=[start <= ROW_ID])
+        last = trees.select([exp.Max(this=ROW_ID.copy())], trees.source(later, "later"))
+        first = (self._warehouse.query(last)[0][0] or 0) - rows + 1
+        if self._warehouse.count(later.where(first <= ROW_ID)) != rows:  # they have a gap too
+            found = self._warehouse.query(later.order_by(ROW_ID.desc()).limit(1).offset(rows - 1))
+            if not found:
+                return None
+            [(first,)] = found
+        return self.signed(1, self.source, first <= ROW_ID)
 
     def version(self) -> Version:
         """By a scan."""

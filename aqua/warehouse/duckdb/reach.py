@@ -136,13 +136,12 @@ def _is_offered(key: tuple[str, ...]) -> exp.Expr:
 
 def _is_repeatable(warehouse: DuckDB, tree: exp.Expr, parameters: Parameters) -> bool | None:
     """Whether it gives the same rows twice. None if running it twice could make a difference."""
-    called = calls(warehouse.sql(tree))
-    natures = set(map(warehouse.function_natures().get, called)) if called - {"select"} else set()
+    texts = _with_views(warehouse, warehouse.sql(tree))
+    called = set().union(*map(calls, texts)) - {"select"}
+    natures = set(map(warehouse.function_natures().get, called)) if called else set()
     ctes = {fold(cte.alias) for cte in tree.find_all(exp.CTE)}
     sources = [
-        one
-        for one in tree.find_all(exp.Table)
-        if one != OFFERED and not (fold(one.name) in ctes or one.name == OFFERED.name)
+        one for one in tree.find_all(exp.Table) if fold(one.name) not in {*ctes, OFFERED.name}
     ]
     others = [one for one in sources if not warehouse.relation(one)]
     if natures & {Nature.VOLATILE, Nature.USER_DEFINED} or not all(
@@ -154,6 +153,19 @@ def _is_repeatable(warehouse: DuckDB, tree: exp.Expr, parameters: Parameters) ->
     )
     has_view = any(warehouse.view(one) and not warehouse.resolve(one) for one in sources)
     return not (is_chosen or has_view or Nature.AGGREGATE in natures)
+
+
+def _with_views(warehouse: DuckDB, sql: str) -> list[str]:
+    """The text, and the definition of any view that it may read, however indirectly."""
+    texts, views = [sql], warehouse.views()
+    for text in texts:
+        words = {fold(token.text) for token in DIALECT.tokenize(text)}
+        texts += [
+            one.definition
+            for one in views
+            if fold(one.name) in words and one.definition not in texts
+        ]
+    return texts
 
 
 def _can_be_read_twice(source: exp.Table, parameters: Parameters) -> bool:

@@ -113,8 +113,10 @@ class Keeper:
         try:
             if tables:
                 Reviser(self._warehouse).absorb(tables, hurried=hurried)
-                self._warehouse.drop_scratch()
         except Error:
             log.warning("changes could not be absorbed", exc_info=True)
             return False
+        finally:
+            with suppress(Error):
+                self._warehouse.drop_scratch()
         return True

@@ -12,7 +12,8 @@ from aqua.warehouse.duckdb.driver import DIALECT, Driver
 BLOCK_BYTES = 262_144
 
 # Whole blocks, less the unused part of the emptiest, which small tables share. DuckDB gives no
-# size for a segment, so a block's last one, and any not yet on disk, count as uncompressed.
+# size for a segment, so a block's last one counts as uncompressed. Those not yet on disk are taken
+# to compress as the others have.
 _BYTES = """
     WITH segments AS (
         SELECT persistent AND $3 AS on_disk, block_id, block_offset,
@@ -28,9 +29,12 @@ _BYTES = """
         SELECT least($2, arg_max(block_offset + raw, block_offset)) - min(block_offset) AS used,
                1 + sum(overflow) AS spanned
         FROM segments WHERE on_disk AND block_id >= 0 GROUP BY block_id
+    ), sizes AS (
+        SELECT (SELECT coalesce((sum(spanned) - 1) * $2 + min(used), 0) FROM blocks) AS stored,
+               sum(raw) FILTER (on_disk) AS compressed, sum(raw) FILTER (NOT on_disk) AS waiting
+        FROM segments
     )
-    SELECT (SELECT coalesce((sum(spanned) - 1) * $2 + min(used), 0) FROM blocks)
-         + (SELECT coalesce(sum(raw), 0) FROM segments WHERE NOT on_disk)
+    SELECT stored + coalesce(waiting * least(stored / compressed, 1), 0) FROM sizes
 """
 
 

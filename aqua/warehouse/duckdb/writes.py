@@ -8,32 +8,21 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
-
-from aqua import trees
 from aqua.answer import Answer, Parameters
 from aqua.errors import DatabaseError, Error
 from aqua.warehouse.change import Effect
+from aqua.warehouse.duckdb.capture import Capture
 from aqua.warehouse.duckdb.driver import Driver
 from aqua.warehouse.duckdb.ledger import Ledger
-from aqua.warehouse.duckdb.logs import FIRST_UNCOMMITTED, ROW_ID, Log
-from aqua.warehouse.duckdb.reach import OFFERED, PLACE, reach, used
 from aqua.warehouse.duckdb.schema import fold
 from aqua.warehouse.model import TableName
 
 if TYPE_CHECKING:
     from aqua.warehouse.duckdb.adapter import DuckDB
-
-_BEFORE = exp.table_("aqua before", "main", "temp", quoted=True)
-_POLICY = "current_transaction_invalidation_policy"
-# Beyond so many rows, and this share of the table, a rebuild is quicker than a log.
-_MOST_LOGGED, _MOST_SHARE = 1_000_000, 0.1
 
 
 @dataclass
@@ -42,7 +31,7 @@ class _Written:
 
     changed: int = 0
     tail: int = 0
-    log: Log | None = None  # if it did more than append
+    log: str | None = None  # its name, if it did more than append
     is_sure: bool = True
 
 
@@ -89,7 +78,7 @@ class Writer:
     def forget(self) -> None:
         """The transaction is over."""
         with self._ledger.lock:
-            self._ledger.open_logs.subtract(w.log.name for w in self._written.values() if w.log)
+            self._ledger.open_logs.subtract(w.log for w in self._written.values() if w.log)
         self.in_transaction, self._unlogged = False, []
         self._written.clear()
 
@@ -198,34 +187,24 @@ class Writer:
     def _run_logged(
         self, table: TableName, sql: str, parameters: Parameters, effect: Effect
     ) -> Answer:
-        written, log = self._written[table], self._warehouse.log(table)
+        written = self._written[table]
         if effect.rows == "append":
             answer, rows = self._counted(sql, parameters)
             written.changed, written.tail = written.changed + rows, written.tail + rows
             return answer
-        found = self._set_aside(table, log, sql, parameters)
-        if found is None:
+        if not self._can_capture(capture := Capture(self._warehouse, table), sql, parameters):
             self._unlogged.append(effect)
             return self._counted(sql, parameters)[0]
         if written.log is None:
             with self._ledger.lock:
-                written.log = log
-                self._ledger.open_logs[log.name] += 1
-        reached, is_repeatable = found
-        is_sure, written.is_sure = written.is_sure and is_repeatable, False  # until it is logged
+                written.log = capture.log.name
+                self._ledger.open_logs[written.log] += 1
+        is_sure, written.is_sure = written.is_sure and capture.is_sure, False  # until it is logged
         answer, rows = self._counted(sql, parameters)
-
-        before = trees.select([exp.Star()], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED])
-        once = trees.source(before.distinct(PLACE), "before")
-        log.add(log.signed(-1, once))
-        is_gone = effect.rows == "delete" and is_repeatable and rows == reached
-        if not is_gone:
-            places = trees.select([PLACE], trees.source(before, "before"))
-            log.add(log.signed(1, log.source, ROW_ID.isin(query=places)))
-        self._warehouse.drop(_BEFORE)
-        tail = self._warehouse.count(log.signed(1, log.source, ROW_ID >= FIRST_UNCOMMITTED))
-        written.is_sure = is_sure and rows <= reached + max(tail - written.tail, 0)
-        written.changed, written.tail = written.changed + max(rows, reached > 0), tail
+        are_gone = effect.rows == "delete" and capture.is_sure and rows == capture.reached
+        tail = capture.after(are_gone=are_gone)
+        written.is_sure = is_sure and rows <= capture.reached + max(tail - written.tail, 0)
+        written.changed, written.tail = written.changed + max(rows, capture.reached > 0), tail
         return answer
 
     def _counted(self, sql: str, parameters: Parameters) -> tuple[Answer, int]:
@@ -234,52 +213,15 @@ class Writer:
         answer.rows = iter(rows)
         return answer, len(rows) if answer.rowcount < 0 else answer.rowcount
 
-    def _set_aside(
-        self, table: TableName, log: Log, sql: str, parameters: Parameters
-    ) -> tuple[int, bool] | None:
-        """Keep the rows that a write may reach. Returns how many, and whether it surely will."""
-        warehouse = self._warehouse
+    def _can_capture(self, capture: Capture, sql: str, parameters: Parameters) -> bool:
         try:
-            with self._sparing_transaction():
-                most = max(_MOST_LOGGED, int(_MOST_SHARE * warehouse.count(log.source)))
-                if (found := reach(warehouse, table, sql, parameters)) is None:
-                    return None
-                if found.offer:
-                    self._keep(OFFERED, trees.select([exp.Star()], log.source).limit(0), None)
-                    self._driver.fetch(warehouse.sql(found.offer), used(found.offer, parameters))
-                rows = self._keep(_BEFORE, found.rows.limit(most + 1), parameters)
-                if found.offer:
-                    warehouse.drop(OFFERED)
-                if rows <= most:
-                    return rows, found.is_sure
-                warehouse.drop(_BEFORE)
-        except (SqlglotError, RecursionError):
-            pass
+            return capture.before(sql, parameters)
         except DatabaseError:
             if not self.in_transaction:
                 self._driver.fetch("ROLLBACK; BEGIN")  # and the statement gives its own error
             elif self._has_failed():
                 raise  # on a value, as the statement itself would have
-        return None
-
-    def _keep(self, table: exp.Table, query: exp.Query, parameters: Parameters) -> int:
-        statement = trees.temporary(table, query)
-        [(rows,)] = self._driver.fetch(self._warehouse.sql(statement), used(query, parameters))
-        return int(rows)
-
-    @contextmanager
-    def _sparing_transaction(self) -> Iterator[None]:
-        """Keep a query that Aqua got wrong from failing the user's transaction."""
-        if not self.in_transaction:
-            yield
-            return
-        [(policy,)] = self._driver.fetch("SELECT current_setting(?)", [_POLICY])
-        self._driver.fetch(f"SET {_POLICY} = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
-        try:
-            yield
-        finally:
-            with suppress(DatabaseError):
-                self._driver.fetch(f"SET {_POLICY} = ?", [policy])
+        return False
 
 
 def _names(effects: list[Effect]) -> set[str] | None:

@@ -1,0 +1,86 @@
+"""Carrying facts and synopses across their tables' changes, within one transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from uuid import uuid4
+
+from aqua.catalog import following
+from aqua.catalog.delta import Delta
+from aqua.catalog.model import Catalog, Synopsis
+from aqua.kinds import KINDS
+from aqua.kinds.base import Unfollowable
+from aqua.tracker import Tracker
+from aqua.warehouse.base import Warehouse
+from aqua.warehouse.model import TableName
+
+# In a hurry, a synopsis is tidied only if its table is this small, or if it has outgrown its room
+# by a change of this share of the table.
+_QUICK_ROWS, _LARGE_SHARE = 1_000_000, 0.02
+
+
+class Absorption:
+    def __init__(self, warehouse: Warehouse, catalog: Catalog, *, hurried: bool) -> None:
+        self._warehouse, self._catalog, self._hurried = warehouse, catalog, hurried
+        self._tracker = Tracker(warehouse, Catalog(facts=dict(catalog.facts)), patient=False)
+        self._deltas: dict[TableName, Delta | None] = {}  # None for a table that cannot be followed
+
+    def run(self, behind: Collection[TableName], read: Collection[TableName]) -> None:
+        """Any table that is `read` may have changed since it was last seen not to be `behind`."""
+        catalog = self._catalog
+        untidy = (one for one in catalog.synopses.values() if one.is_untidy)
+        waiting = {*behind, *read, *(one.definition.table for one in untidy if not self._hurried)}
+        synopses = [one for one in catalog.synopses.values() if not self._tracker.flaw(one)]
+        while waiting:
+            moved = {table for table in sorted(waiting) if self._take(table)}
+            sharing = (one for one in synopses if moved & one.versions.keys())
+            waiting = {table for one in sharing for table in one.versions} - self._deltas.keys()
+        for synopsis in synopses:
+            if (followed := self._follow(synopsis)) is None:
+                del catalog.synopses[synopsis.definition.name]
+            else:
+                catalog.synopses[synopsis.definition.name] = followed
+
+    def _take(self, table: TableName) -> bool:
+        """Move its facts on. Returns whether it has changed."""
+        facts = self._tracker.recorded(table) if table in self._warehouse.tables() else None
+        change = facts and self._warehouse.watch.change(table, facts.version)
+        self._deltas[table] = delta = (
+            Delta(self._warehouse, facts, change) if facts and change else None
+        )
+        if delta and delta.is_change:
+            keys = (pair for one in self._catalog.synopses.values() for pair in one.keys)
+            needed = {frozenset(key) for owner, key in keys if owner == table}
+            self._catalog.facts[table] = following.follow(delta, needed)
+        return bool(delta and delta.is_change)
+
+    def _follow(self, synopsis: Synopsis) -> Synopsis | None:
+        """As it was, and so stale, if it cannot follow. None if it has outgrown its budget."""
+        warehouse, facts = self._warehouse, self._catalog.facts
+        definition, kind = synopsis.definition, KINDS[synopsis.definition.kind]
+        found = {table: self._deltas[table] for table in synopsis.versions if table in self._deltas}
+        if not all(found.values()):
+            return synopsis
+        if deltas := {table: one for table, one in found.items() if one and one.is_change}:
+            try:
+                followed = kind.follow(warehouse, synopsis, deltas, facts)
+            except Unfollowable:
+                return synopsis
+            versions = {table: facts[table].version for table in synopsis.versions}
+            synopsis = replace(followed, versions=versions, revision=uuid4().hex)
+        changed = sum(one.change.added + one.change.removed for one in deltas.values())
+        rows = synopsis.versions[definition.table].rows
+        is_over = "rate" in definition.options and synopsis.rows > definition.room(rows)
+        is_quick = rows <= _QUICK_ROWS or (is_over and changed >= _LARGE_SHARE * rows)
+        if synopsis.is_untidy and found and (is_quick or not self._hurried):
+            tidied = kind.tidy(warehouse, synopsis, facts[definition.table])
+            synopsis = replace(tidied, is_untidy=False)
+        return synopsis if fits(synopsis) else None
+
+
+def fits(synopsis: Synopsis) -> bool:
+    """A sample can shrink to fit a budget in bytes, and a sketch cannot."""
+    definition = synopsis.definition
+    can_shrink = synopsis.is_untidy or "rate" in definition.options
+    return can_shrink or not 0 < definition.most_rows < synopsis.rows

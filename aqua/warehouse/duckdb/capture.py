@@ -1,0 +1,93 @@
+"""Logging the rows that one write removes or changes, within its transaction."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from aqua import trees
+from aqua.answer import Parameters
+from aqua.errors import DatabaseError
+from aqua.warehouse.duckdb.logs import FIRST_UNCOMMITTED, ROW_ID
+from aqua.warehouse.duckdb.reach import OFFERED, PLACE, Reach, reach, used
+from aqua.warehouse.model import TableName
+
+if TYPE_CHECKING:
+    from aqua.warehouse.duckdb.adapter import DuckDB
+
+_BEFORE = exp.table_("aqua before", "main", "temp", quoted=True)
+_POLICY = "current_transaction_invalidation_policy"
+# Beyond so many rows, and this share of the table, a rebuild is quicker than a log.
+_MOST_LOGGED, _MOST_SHARE = 1_000_000, 0.1
+_FEW = 100_000  # more rows than this are counted before they are copied
+
+
+class Capture:
+    def __init__(self, warehouse: DuckDB, table: TableName) -> None:
+        self.log = warehouse.log(table)
+        self.reached = 0  # rows that the write may find, some perhaps more than once
+        self.is_sure = False  # it will find no others
+        self._warehouse, self._table = warehouse, table
+
+    def before(self, sql: str, parameters: Parameters) -> bool:
+        """Set aside the rows in the write's reach, if that can be done and is worth it."""
+        with suppress(SqlglotError, RecursionError), self._sparing_transaction():
+            if found := reach(self._warehouse, self._table, sql, parameters):
+                self.is_sure = found.is_sure
+                return self._set_aside(found, parameters)
+        return False
+
+    def after(self, *, are_gone: bool) -> int:
+        """Log them as they were and as they are. Returns how many rows await a commit as new."""
+        log, warehouse = self.log, self._warehouse
+        before = trees.select([exp.Star()], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED])
+        logged: exp.Query = log.signed(-1, trees.source(before.distinct(PLACE), "before"))
+        if not are_gone:
+            places = trees.select([PLACE], trees.source(before, "before"))
+            logged = logged.union(
+                log.signed(1, log.source, ROW_ID.isin(query=places)), distinct=False
+            )
+        if self.reached:
+            log.add(logged)
+        warehouse.drop(_BEFORE)
+        return warehouse.count(
+            trees.select([ROW_ID], log.source, where=[ROW_ID >= FIRST_UNCOMMITTED])
+        )
+
+    def _set_aside(self, found: Reach, parameters: Parameters) -> bool:
+        warehouse, source = self._warehouse, self.log.source
+
+        def run(statement: exp.Expr) -> int:
+            return int(warehouse.fetch(warehouse.sql(statement), used(statement, parameters))[0][0])
+
+        if found.offer:
+            run(trees.temporary(OFFERED, trees.select([exp.Star()], source).limit(0)))
+            run(found.offer)
+        self.reached, is_worthwhile = run(trees.temporary(_BEFORE, found.rows.limit(_FEW))), True
+        if self.reached == _FEW:
+            warehouse.drop(_BEFORE)
+            rows = run(trees.select([trees.count()], trees.source(found.rows, "reached")))
+            if is_worthwhile := rows <= max(_MOST_LOGGED, _MOST_SHARE * warehouse.count(source)):
+                self.reached = run(trees.temporary(_BEFORE, found.rows))
+        if found.offer:
+            warehouse.drop(OFFERED)
+        return is_worthwhile
+
+    @contextmanager
+    def _sparing_transaction(self) -> Iterator[None]:
+        """Keep a query that Aqua got wrong from failing the user's transaction."""
+        fetch = self._warehouse.fetch
+        if not self._warehouse.in_transaction:
+            yield
+            return
+        [(policy,)] = fetch("SELECT current_setting(?)", [_POLICY])
+        fetch(f"SET {_POLICY} = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):
+                fetch(f"SET {_POLICY} = ?", [policy])

@@ -1,5 +1,7 @@
 """might_contain('synopsis', value), which is defined anew for each statement that calls it."""
 
+from typing import NamedTuple
+
 from sqlglot import TokenType, exp
 from sqlglot.errors import TokenError
 
@@ -10,9 +12,9 @@ from aqua.catalog.model import Synopsis
 from aqua.kinds.checks import counted_field
 from aqua.kinds.sketch.bloom import might_contain
 from aqua.rewriter.ranges import decimal_places
-from aqua.tracker import Tracker
+from aqua.tracker import Basis, Tracker
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.model import Field
+from aqua.warehouse.model import CATALOG, Field
 
 FUNCTION = "might_contain"
 _NAME, _VALUE = trees.column("aqua name"), trees.column("aqua value")
@@ -20,35 +22,42 @@ _TYPE = trees.call("typeof", _VALUE)
 _WHOLE = {"FLOAT": 10**6, "DOUBLE": 10**15}  # below these, no two whole numbers become one
 
 
-def define(warehouse: Warehouse, sql: str, parameters: Parameters) -> tuple[list[str], str | None]:
-    """Define it for the filters that a statement names.
+class Defined(NamedTuple):
+    filters: list[str]  # that will be read
+    reason: str | None  # why a table will be read in the place of one
+    basis: Basis | None = None  # of the filters
 
-    Returns those that will be read, and the reason if one's table will be read in its place.
-    """
+
+def define(warehouse: Warehouse, sql: str, parameters: Parameters, obstacle: str | None) -> Defined:
+    """Define it for the filters that a statement names. Given an obstacle, none is read."""
     try:
-        tokens = warehouse.dialect.tokenize(sql)
+        tokens = warehouse.dialect.tokenize(sql) if FUNCTION in sql.lower() else []
     except TokenError:
-        return [], None
+        tokens = []
+    if not any(token.text.lower() == FUNCTION for token in tokens):
+        return Defined([], None)
     given = parameters.values() if isinstance(parameters, dict) else parameters or ()
     texts = {token.text for token in tokens if token.token_type is TokenType.STRING}
     texts |= {value for value in given if isinstance(value, str)}
-    catalog = store.load(warehouse)
+    obstacle = "a transaction is open" if warehouse.in_transaction else obstacle
+    basis, catalog = Basis(warehouse.watch.mark(CATALOG)), store.load(warehouse)
     tracker = Tracker(warehouse, catalog, patient=True)
     choice, names, reason = exp.case(), [], None
     for text in sorted(texts):
         synopsis = catalog.synopses.get(warehouse.normalise(exp.to_identifier(text, quoted=False)))
         is_filter = synopsis and synopsis.definition.kind == "bloom"
         if synopsis and is_filter and synopsis.definition.table in warehouse.tables():
-            is_open = warehouse.in_transaction
-            problem = "a transaction is open" if is_open else tracker.check(synopsis).staleness
+            basis.add(warehouse, tracker, () if obstacle else synopsis.versions)
+            problem = obstacle or tracker.check(synopsis).staleness
             reason = f"{text} may be stale: {problem}" if problem else reason
             names += [] if problem else [synopsis.definition.name]
             choice = choice.when(_NAME.eq(text), _test(warehouse, synopsis, is_fresh=not problem))
     message = trees.call("concat", exp.convert("there is no Bloom filter "), _NAME)
     unknown = _failure(message)
     body = choice.else_(unknown) if choice.args["ifs"] else unknown
-    is_ours = warehouse.define_function(FUNCTION, [_NAME.name, _VALUE.name], body)
-    return (sorted(set(names)), reason) if is_ours else ([], None)
+    if not warehouse.define_function(FUNCTION, [_NAME.name, _VALUE.name], body):
+        return Defined([], None)
+    return Defined(sorted(set(names)), reason, basis if names else None)
 
 
 def _test(warehouse: Warehouse, synopsis: Synopsis, *, is_fresh: bool) -> exp.Expr:

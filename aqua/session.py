@@ -145,14 +145,27 @@ class Session:
             reason = str(decline)
         except DatabaseError as error:
             failure, reason = error, f"the estimate failed: {str(error).splitlines()[0]}"
-        filters, problem = self._define_membership(query.sql, parameters)
-        if self._confined and not self.warehouse.is_contained(query.sql):
-            self._refuse_if_confined()
-        answer = self.warehouse.run(query.sql, parameters)
+        answer = self._exact(query, parameters)
         if failure:  # and yet the query itself is sound
             log.warning("a rewritten query failed, so the original was run", exc_info=failure)
-        answer.synopses, answer.reason = filters, problem or (None if filters else reason)
+        answer.reason = answer.reason or (None if answer.synopses else reason)
         return answer
+
+    def _exact(self, query: Query, parameters: Parameters, obstacle: str | None = None) -> Answer:
+        warehouse = self.warehouse
+        filters, reason, basis = membership.define(warehouse, query.sql, parameters, obstacle)
+        if self._confined and not warehouse.is_contained(query.sql):
+            self._refuse_if_confined()
+        try:
+            answer = warehouse.run(query.sql, parameters)
+            if basis is None or basis.is_untouched(warehouse):
+                answer.synopses, answer.reason = filters, reason
+                return answer
+            del answer  # so that its rows are never fetched
+        except DatabaseError:
+            if basis is None or basis.is_untouched(warehouse):
+                raise
+        return self._exact(query, parameters, "its table changed while it was read")
 
     def _estimate(self, query: Query, parameters: Parameters, settings: Settings) -> Result:
         self._define_bounds(query.sql)
@@ -176,7 +189,7 @@ class Session:
             answer, rewritten, detail = self._estimate(query, parameters, settings)
         except Decline as decline:
             rows = [("answer", "exact"), ("reason", str(decline))]
-            self._define_membership(query.sql, parameters)
+            membership.define(self.warehouse, query.sql, parameters, None)
             plan = self.warehouse.explain(query.sql, parameters)
             if not isinstance(decline, NotWorthwhile):
                 advice = self._planner.advise(self.warehouse, query, parameters, settings)
@@ -196,7 +209,7 @@ class Session:
             self._refuse_if_confined()
         self.is_pristine = False
         self._define_bounds(command.sql)
-        self._define_membership(command.sql, parameters)
+        membership.define(self.warehouse, command.sql, parameters, "a write uses exact values")
         keeper, effect = self._keeper, command.effect
         with keeper.turn() if keeper and effect.is_exclusive else nullcontext():
             answer = self.warehouse.run(command.sql, parameters, effect)
@@ -208,10 +221,6 @@ class Session:
         """An exact value is its own bound, so to the warehouse these functions do nothing."""
         if "_bound" in (text := sql.lower()):
             self.warehouse.define_identities([name for name in BOUND_FUNCTIONS if name in text])
-
-    def _define_membership(self, sql: str, parameters: Parameters) -> tuple[list[str], str | None]:
-        is_called = membership.FUNCTION in sql.lower()
-        return membership.define(self.warehouse, sql, parameters) if is_called else ([], None)
 
     def _refuse_if_confined(self) -> None:
         if self._confined:

@@ -1,6 +1,8 @@
 """aqua serve"""
 
+import signal
 import socket
+import sys
 from contextlib import closing
 
 import click
@@ -37,6 +39,8 @@ def serve(db: str, host: str, port: int, token: str | None, allow_writes: bool) 
 
     if not token and not is_loopback(host):
         raise ProgrammingError(f"to listen on {host}, give a token with --token or AQUA_TOKEN")
+    # After its own shutdown uvicorn passes the signal on, which would leave the warehouse unclosed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     access = Access.WRITE if allow_writes else Access.CONFINED
     with _listen(host, port) as listener, closing(Pool(Session.open(db, access, progress))) as pool:
         shown = f"[{host}]" if ":" in host else host

@@ -82,8 +82,9 @@ def adjust(warehouse: Warehouse, facts: Facts, changed: exp.Query, gain: exp.Exp
             stored = stored_first(name) if domain.grain else stored_value(name)
             keys = (_keys(side[stored], fields[name], domain.grain) for side in (old, new))
             on += map(trees.same, *keys)
-            for end, pick in ((stored_first(name), "least"), (stored_last(name), "greatest")):
-                updated |= {end: trees.call(pick, old[end], new[end])} if domain.grain else {}
+            if domain.grain:
+                for end, pick in ((stored_first(name), "least"), (stored_last(name), "greatest")):
+                    updated[end] = trees.call(pick, old[end], new[end])
         # A value that came and went is left out. A stretch may have new ends with as many rows.
         is_wanted = exp.true() if domain.grain else gain.neq(0)
         warehouse.change(

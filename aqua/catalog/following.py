@@ -1,4 +1,4 @@
-"""Carrying a table's facts across a change. Ranges only ever widen, which keeps them true."""
+"""Carrying a table's facts across a change."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -8,17 +8,19 @@ from sqlglot import exp
 from aqua import trees
 from aqua.catalog import domains
 from aqua.catalog.delta import GAIN, NET, NOW, Delta
-from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, widened
+from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, Range, widened
+from aqua.catalog.profile import extremes
 
-# Added rows wear facts far less than removed ones, which leave ranges wider than they need be.
+# Added rows wear facts far less than removed ones, which leave designs less apt.
 _WEAR_OF_ADDED = 0.2
+_FIRST_ROWS = 50_000
 _MOST_LOOKED_UP = 100_000  # rows, for the sake of a key that no synopsis rests on
 
 
 def follow(delta: Delta, needed: Collection[frozenset[str]]) -> Facts:
     """`needed` are sets of columns that synopses take to be unique."""
     facts, change = delta.before, delta.change
-    ranges, never_null = delta.extremes
+    ranges, never_null = _extremes(delta)
     repeats = [(key, 0) for key in facts.keys] + facts.repeats
     repeats = [
         (key, count + _more_repeats(delta, key, count))
@@ -30,13 +32,38 @@ def follow(delta: Delta, needed: Collection[frozenset[str]]) -> Facts:
     return replace(
         facts,
         version=change.version,
-        ranges=widened(facts.ranges, ranges),
-        never_null=[name for name in facts.never_null if name in never_null],
+        has_followed=True,
+        ranges=ranges,
+        never_null=never_null,
         keys=sorted(key for key, count in repeats if not count),
         repeats=[(key, count) for key, count in repeats if count],
         domains=domains.adjust(delta.warehouse, facts, change.rows, GAIN) if facts.storage else [],
         life=0 if has_outgrown else facts.life - _WEAR_OF_ADDED * change.added - change.removed,
     )
+
+
+def _extremes(delta: Delta) -> tuple[dict[str, Range], list[str]]:
+    """A column is read again only if a removed row was at an end of its range, or NULL."""
+    warehouse, table, (added, filled) = delta.warehouse, delta.table, delta.extremes
+    ranges = widened(delta.before.ranges, added)
+    never_null = {*delta.before.never_null} & {*filled}
+    if delta.change.removed:
+        gone, filled = extremes(warehouse, table, delta.signed(-1))
+        # Many ends, such as a quantity of 1, are common enough to show in the first rows.
+        first = trees.select([exp.Star()], warehouse.table(table)).limit(_FIRST_ROWS)
+        seen, seen_filled = extremes(warehouse, table, first)
+        doubtful = {*seen_filled} - {*filled}
+        for name, ends in gone.items():
+            sides = zip(ends, ranges[name], seen.get(name, (None, None)), strict=True)
+            if any(
+                repr(end) == repr(whole) != repr(other) for end, whole, other in sides
+            ):  # NaN too
+                doubtful.add(name)
+        if doubtful:
+            found, filled = extremes(warehouse, table, only=doubtful)
+            ranges = {name: ends for name, ends in ranges.items() if name not in doubtful} | found
+            never_null |= {*filled}
+    return ranges, [name for name in delta.fields if name in never_null]
 
 
 def _is_cheap(delta: Delta, key: tuple[str, ...]) -> bool:

@@ -5,7 +5,7 @@ very join, and the key is verified on every row first. A wrong guess wastes spac
 """
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from sqlglot import exp
 
@@ -30,7 +30,7 @@ class LinkFinder:
         self._survey = survey
         self._warehouse = survey.warehouse
         self._links: dict[TableName, list[Link]] = {}
-        self._stems = {table: _stems(self._warehouse.fields(table)) for table in survey.tables}
+        self._stems = cache(lambda table: _stems(self._warehouse.fields(table)))
 
     def links(self, table: TableName) -> list[Link]:
         """The joins from a table: declared ones, then those its names and its values suggest."""
@@ -53,14 +53,14 @@ class LinkFinder:
 
     def _by_name(self, table: TableName) -> Iterator[Link]:
         columns = self._survey.glimpse(table).columns
-        stems = {name: stem for name, stem in self._stems[table].items() if columns[name].keylike}
+        stems = {name: stem for name, stem in self._stems(table).items() if columns[name].keylike}
         for target in self._survey.tables:
             if target == table or self._survey.rows(target) > self._survey.rows(table):
                 continue
             pairs = [
                 (column, key)
                 for column, stem in stems.items()
-                for key, key_stem in self._stems[target].items()
+                for key, key_stem in self._stems(target).items()
                 if _refers(stem, target.name, key_stem)
             ]
             if pairs:

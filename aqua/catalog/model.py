@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ from aqua.warehouse.model import TableName
 # Below this a table is not sampled unasked, and is cheap enough to consult while planning.
 SMALL_TABLE_ROWS = 100_000
 HIGHEST_RATE = 0.5  # beyond this a sample saves no time
+
+_UNKNOWN = Version(0, "")
 
 
 class Range(NamedTuple):
@@ -29,6 +31,16 @@ def widened(ranges: dict[str, Range], more: dict[str, Range]) -> dict[str, Range
         for name, (low, high) in more.items()
         for other in [ranges.get(name, more[name])]
     }
+
+
+def narrowed(ranges: dict[str, Range], limits: dict[str, Range]) -> dict[str, Range]:
+    """What is left of ranges within others, where those are finite."""
+    both = ranges | {
+        name: Range(float(np.fmax(low, limits[name].low)), float(np.fmin(high, limits[name].high)))
+        for name, (low, high) in ranges.items()
+        if name in limits and np.isfinite(limits[name]).all()
+    }
+    return {name: ends for name, ends in both.items() if not ends.low > ends.high}
 
 
 class Domain(NamedTuple):
@@ -55,6 +67,7 @@ class Facts:
     storage: str | None  # the table in Aqua's schema that holds the domains
     # Keys that have stopped being unique, each with how many rows are too many.
     repeats: list[tuple[tuple[str, ...], int]] = field(default_factory=list)
+    has_followed: bool = False  # a change, since the table was profiled
     life: float = 0  # how many more rows may be removed before the table is due a fresh look
 
 
@@ -109,3 +122,18 @@ class Catalog:
         """The tables in Aqua's schema that these records stand for."""
         names = {name for synopsis in self.synopses.values() for name in synopsis.tables}
         return names | {facts.storage for facts in self.facts.values() if facts.storage}
+
+    def connected(self, tables: set[TableName]) -> set[TableName]:
+        """These, and all that share a synopsis with one, directly or not."""
+        sets = [one.versions.keys() for one in self.synopses.values()]
+        while more := {table for one in sets if one & tables for table in one} - tables:
+            tables = tables | more
+        return tables
+
+    def discredit(self, part: TableName | str) -> None:
+        """Have a table's facts, or a named synopsis, count as those of an unknown version."""
+        if isinstance(part, str):
+            versions = dict.fromkeys(self.synopses[part].versions, _UNKNOWN)
+            self.synopses[part] = replace(self.synopses[part], versions=versions)
+        else:
+            self.facts[part] = replace(self.facts[part], version=_UNKNOWN)

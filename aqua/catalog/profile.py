@@ -1,7 +1,7 @@
 """Establishing facts about a table by reading all of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlglot import exp
 
@@ -30,10 +30,13 @@ def profile(survey: Survey, table: TableName, version: Version) -> Facts:
 
 
 def extremes(
-    warehouse: Warehouse, table: TableName, some: exp.Query | None = None
+    warehouse: Warehouse,
+    table: TableName,
+    some: exp.Query | None = None,
+    only: Collection[str] | None = None,
 ) -> tuple[dict[str, Range], list[str]]:
     """The range of each numeric or temporal column that has values, and those that hold no NULL."""
-    fields = warehouse.fields(table)
+    fields = [one for one in warehouse.fields(table) if only is None or one.name in only]
     outputs = [trees.count()]
     for field in fields:
         value = trees.column(field.name)

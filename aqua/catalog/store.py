@@ -1,7 +1,6 @@
 """The catalog as a table in the warehouse: one JSON record to a row, beside a format version."""
 
 import json
-from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -9,7 +8,7 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.model import Catalog, Definition, Domain, Facts, Range, Synopsis
-from aqua.errors import DatabaseError, NotSupportedError
+from aqua.errors import NotSupportedError
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Version
 from aqua.warehouse.model import CATALOG, SCHEMA, TableName
@@ -70,13 +69,6 @@ def save(warehouse: Warehouse, catalog: Catalog, previous: set[str]) -> None:
         records.append(("synopsis", vars(synopsis) | nested))
     values = exp.values([(kind, json.dumps(body)) for kind, body in records], "v", _COLUMNS)
     warehouse.create(_TABLE, trees.select([exp.Star()], values))
-
-
-def remove_if_empty(warehouse: Warehouse) -> None:
-    """Drop Aqua's schema, unless someone has put something of their own there."""
-    schema = exp.Table(db=trees.name(SCHEMA))  # qualified, it could be taken for a nested schema
-    with suppress(DatabaseError):
-        warehouse.query(exp.Drop(tables=[schema], kind="SCHEMA", exists=True))
 
 
 def _facts(

@@ -1,6 +1,7 @@
 """A quick look at tables before a build. It guides choices; no answer rests on it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.model import SMALL_TABLE_ROWS
+from aqua.errors import DatabaseError
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import SCHEMA, Family, Field, TableName
 from synopses.allocation import Integers
@@ -70,12 +72,19 @@ def frequencies(warehouse: Warehouse, table: TableName, column: str) -> Frequenc
 class Survey:
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
-        self.tables = sorted(name for name in warehouse.tables() if name.schema.lower() != SCHEMA)
         # Composite keys that looked unique when a join was inferred.
         self.suspected_keys: dict[TableName, set[tuple[str, ...]]] = {}
         self._rows: dict[TableName, int] = {}
         self._glimpses: dict[TableName, Glimpse] = {}
         self.frequencies = cache(partial(frequencies, warehouse))
+        users = (name for name in warehouse.tables() if name.schema.lower() != SCHEMA)
+        self.tables = sorted(filter(self._is_readable, users))
+
+    def _is_readable(self, table: TableName) -> bool:
+        """A view's files may be missing, or half written."""
+        with suppress(DatabaseError):
+            return self.rows(table) >= 0
+        return False
 
     def rows(self, table: TableName) -> int:
         if table not in self._rows:

@@ -28,6 +28,8 @@ from aqua.warehouse.model import CATALOG, TableName
 
 _TEMPLATES = 2_000
 _MOST_TOKENS = 100_000
+# A synopsis that lags by up to this share still shows whether catching up is worth the wait.
+_TELLING = 0.1
 
 
 class _Entry(NamedTuple):
@@ -59,13 +61,11 @@ class Planner:
             raise unsupported("a query this large")
         constants = Constants(query, parameters, warehouse.dialect)
         (outcome, basis, is_renamed), lagging = self._entry(warehouse, constants)
-        is_behind = basis.share(lagging) > settings.staleness
-        if is_behind and not settings.min_gain:
+        if basis.share(lagging) > max(settings.staleness, _TELLING if settings.min_gain else 0):
             raise _behind(basis, lagging)
         if isinstance(outcome, str):
             raise Decline(outcome)
         try:
-            # Even an outdated synopsis shows whether catching up would be worth the wait.
             result = outcome.answer(warehouse, constants, settings)
         except NotWorthwhile:
             raise
@@ -137,6 +137,8 @@ class Planner:
             outcome = str(unsupported("a query nested this deeply"))
         except SqlglotError:
             outcome = "Aqua cannot write this query back in the warehouse's dialect"
+        if isinstance(outcome, str) and basis.lagging(warehouse) is None:
+            raise _behind(basis, None)  # the reason may be a change that was under way
         entry = _Entry(outcome, basis, is_renamed)
         self._put((context, constants.shape, constants.identity(fixed)), entry)
         return entry, {table: lag for table, lag in basis.lags.items() if lag}

@@ -38,6 +38,10 @@ class Basis:
             found |= {table: lag} if lag else {}
         return found
 
+    def is_untouched(self, warehouse: Warehouse) -> bool:
+        marks = {CATALOG: self.catalog} | self.marks
+        return all(warehouse.watch.mark(table) == mark for table, mark in marks.items())
+
     def share(self, lagging: dict[TableName, int]) -> float:
         """The largest share of a table's rows that is ignored."""
         shares = (lag / (self.versions[table].rows or 0.5) for table, lag in lagging.items())

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from uuid import uuid4
 
 from aqua.catalog import following
 from aqua.catalog.delta import Delta
 from aqua.catalog.model import Catalog, Synopsis
+from aqua.errors import DatabaseError, OperationalError
 from aqua.kinds import KINDS
 from aqua.kinds.base import Unfollowable
 from aqua.tracker import Tracker
@@ -20,31 +22,56 @@ from aqua.warehouse.model import TableName
 _QUICK_ROWS, _LARGE_SHARE = 1_000_000, 0.02
 
 
+class Broken(Exception):  # noqa: N818 - an outcome, not an error
+    """The transaction has failed, on a table's facts or on a named synopsis."""
+
+    def __init__(self, part: TableName | str) -> None:
+        self.part = part
+
+
+@contextmanager
+def _blaming(part: TableName | str) -> Iterator[None]:
+    try:
+        yield
+    except OperationalError:
+        raise  # such as a full disk, which is no fault of the part
+    except DatabaseError as error:
+        raise Broken(part) from error
+
+
 class Absorption:
-    def __init__(self, warehouse: Warehouse, catalog: Catalog, *, hurried: bool) -> None:
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        catalog: Catalog,
+        claimed: Collection[TableName],
+        *,
+        hurried: bool,
+    ) -> None:
         self._warehouse, self._catalog, self._hurried = warehouse, catalog, hurried
+        self._claimed = claimed
         self._tracker = Tracker(warehouse, Catalog(facts=dict(catalog.facts)), patient=False)
         self._deltas: dict[TableName, Delta | None] = {}  # None for a table that cannot be followed
 
-    def run(self, behind: Collection[TableName], read: Collection[TableName]) -> None:
-        """Any table that is `read` may have changed since it was last seen not to be `behind`."""
-        catalog = self._catalog
-        untidy = (one for one in catalog.synopses.values() if one.is_untidy)
-        waiting = {*behind, *read, *(one.definition.table for one in untidy if not self._hurried)}
+    def run(self, tables: Collection[TableName]) -> None:
+        """For these tables, and any that share a synopsis with one that has changed."""
+        catalog, waiting = self._catalog, set(tables)
         synopses = [one for one in catalog.synopses.values() if not self._tracker.flaw(one)]
         while waiting:
             moved = {table for table in sorted(waiting) if self._take(table)}
             sharing = (one for one in synopses if moved & one.versions.keys())
             waiting = {table for one in sharing for table in one.versions} - self._deltas.keys()
         for synopsis in synopses:
-            if (followed := self._follow(synopsis)) is None:
+            with _blaming(synopsis.definition.name):
+                followed = self._follow(synopsis)
+            if followed is None:
                 del catalog.synopses[synopsis.definition.name]
             else:
                 catalog.synopses[synopsis.definition.name] = followed
 
     def _take(self, table: TableName) -> bool:
         """Move its facts on. Returns whether it has changed."""
-        facts = self._tracker.recorded(table) if table in self._warehouse.tables() else None
+        facts = self._tracker.recorded(table) if table in self._claimed else None
         change = facts and self._warehouse.watch.change(table, facts.version)
         self._deltas[table] = delta = (
             Delta(self._warehouse, facts, change) if facts and change else None
@@ -52,7 +79,8 @@ class Absorption:
         if delta and delta.is_change:
             keys = (pair for one in self._catalog.synopses.values() for pair in one.keys)
             needed = {frozenset(key) for owner, key in keys if owner == table}
-            self._catalog.facts[table] = following.follow(delta, needed)
+            with _blaming(table):
+                self._catalog.facts[table] = following.follow(delta, needed)
         return bool(delta and delta.is_change)
 
     def _follow(self, synopsis: Synopsis) -> Synopsis | None:

@@ -32,6 +32,10 @@ class Background:
         self._pauses: list[None] = []
         self._worker: Warehouse | None = None
         self._tables: tuple[Hashable, list[TableName]] = (None, [])
+        # The marks as last seen and as last worked on; when they last changed, and were last so.
+        self._seen: Hashable = None
+        self._done: Hashable = None
+        self._changed = self._waiting = time.monotonic()
 
     @property
     def is_current(self) -> bool:
@@ -59,29 +63,35 @@ class Background:
             self._pauses.pop()
 
     def _run(self) -> None:
-        seen: Hashable = None
-        done: Hashable = None
-        rest, changed, waiting = _LOOK_SECONDS, time.monotonic(), time.monotonic()
+        rest = _LOOK_SECONDS
         while not self._stopping.wait(rest):
             if self._pauses or not self._turn.acquire(blocking=False):
                 continue
-            start, state = time.monotonic(), seen
             try:
-                state = self._state()
-                rest = max(_LOOK_SECONDS, _LOOK_REST * (time.monotonic() - start))
-                changed, seen = changed if state == seen else start, state
-                waiting = start if state == done else waiting
-                is_time = start - changed >= _QUIET_SECONDS or start - waiting >= _LONGEST_SECONDS
-                if state != done and is_time:
-                    done, waiting = state if self._work() else None, time.monotonic()
-                    if self._state()[1:] != state[1:]:
-                        rest = max(rest, _WORK_REST * (waiting - start))
+                rest = max(self._look(), _LOOK_SECONDS)
             except Error as error:
-                if not (self._pauses or isinstance(error, NotSupportedError)):
-                    log.warning("synopses could not be brought up to date", exc_info=True)
-                done = None if self._pauses else state  # until something changes
+                if not self._pauses:
+                    self._done = self._seen  # until something changes
+                    level = (
+                        logging.INFO if isinstance(error, NotSupportedError) else logging.WARNING
+                    )
+                    log.log(level, "synopses could not be brought up to date", exc_info=True)
             finally:
                 self._turn.release()
+
+    def _look(self) -> float:
+        """Work if it is time. Returns how long to rest."""
+        start, state = time.monotonic(), self._state()
+        if state != self._seen:
+            self._seen, self._changed = state, start
+        if state == self._done:
+            self._waiting = start
+        elif start - self._changed >= _QUIET_SECONDS or start - self._waiting >= _LONGEST_SECONDS:
+            self._done = state if self._work() else None
+            self._waiting = time.monotonic()
+            is_busy = self._state()[1:] != state[1:]
+            return _WORK_REST * (self._waiting - start) * is_busy
+        return _LOOK_REST * (time.monotonic() - start)
 
     def _state(self) -> tuple[Hashable, ...]:
         watch = self._warehouse.watch
@@ -105,6 +115,6 @@ class Background:
                 work = rebuilding.due(reviser, reviser.catalog.synopses)
                 for failure in rebuilding.rebuild(reviser, work):
                     log.info("a synopsis stays stale: %s", failure)
-                return True
+                return not self._pauses
             finally:
                 self._worker, self.is_building = None, False

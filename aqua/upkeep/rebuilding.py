@@ -1,12 +1,13 @@
 """Building anew those synopses that could not follow a change, or no longer suit their tables."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition
 from aqua.catalog.survey import Survey
-from aqua.errors import ProgrammingError
+from aqua.errors import DatabaseError
 from aqua.kinds import KINDS
 from aqua.upkeep.revision import Reviser
 from aqua.warehouse.base import Warehouse
@@ -35,21 +36,31 @@ def due(reviser: Reviser, names: Collection[str]) -> Due:
     return found
 
 
-def rebuild(reviser: Reviser, work: Due, removed: Collection[str] = ()) -> list[ProgrammingError]:
-    """Returns what is wrong with any definitions that no longer make sense. Those are left."""
-    if not (work.definitions or work.tables or removed):
+def rebuild(reviser: Reviser, work: Due) -> list[DatabaseError]:
+    """Table by table. Returns what went wrong, for synopses that are left as they were."""
+    tables = sorted({*work.tables, *(one.table for one in work.definitions)})
+    if not tables:
         return []
     reviser.progress("Surveying tables and their joins")
-    survey, designs, failures = Survey(reviser.warehouse), [], []
+    survey, failures = Survey(reviser.warehouse), list[DatabaseError]()
     links = LinkFinder(survey)
-    for definition in work.definitions:
+
+    @contextmanager
+    def noting_failure() -> Iterator[None]:
         try:
-            designs.append(KINDS[definition.kind].design(definition, survey, links))
-        except ProgrammingError as error:
+            yield
+        except DatabaseError as error:
             failures.append(error)
-    reviser.build(
-        designs, [*removed, *(one.definition.name for one in designs)], survey, work.tables
-    )
+
+    for table in tables:
+        designs = []
+        for definition in (one for one in work.definitions if one.table == table):
+            with noting_failure():
+                designs.append(KINDS[definition.kind].design(definition, survey, links))
+        names, worn = [one.definition.name for one in designs], {table}.intersection(work.tables)
+        if designs or worn:
+            with noting_failure():
+                reviser.build(designs, names, survey, worn)
     return failures
 
 
@@ -69,7 +80,10 @@ def under_new_names(reviser: Reviser, orphans: list[Definition]) -> list[Definit
 def _is_possible(warehouse: Warehouse, definition: Definition) -> bool:
     if definition.table not in warehouse.tables():
         return False
-    columns = {field.name for field in warehouse.fields(definition.table)}
+    try:
+        columns = {field.name for field in warehouse.fields(definition.table)}
+    except DatabaseError:
+        return True  # a view whose files cannot be read, as the rebuild will report
     # A sample of rows that Aqua chose finds its columns anew.
     is_chosen_anew = definition.automatic and definition.kind in ("congressional", "outlier")
     return is_chosen_anew or columns.issuperset([*definition.columns, *definition.cells])

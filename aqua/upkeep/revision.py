@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import logging
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 
 from aqua.catalog import store
 from aqua.catalog.model import Catalog
 from aqua.catalog.profile import profile
 from aqua.catalog.survey import Survey
+from aqua.errors import OperationalError
 from aqua.kinds.base import Design
 from aqua.tracker import Tracker
-from aqua.upkeep.absorption import Absorption, fits
+from aqua.upkeep.absorption import Absorption, Broken, fits
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
+
+log = logging.getLogger("aqua")
 
 Progress = Callable[[str], None]
 
@@ -33,13 +39,10 @@ class Reviser:
     def absorb(self, tables: Collection[TableName] | None = None, *, hurried: bool = False) -> None:
         """Take in what is known to have changed in some tables, or all."""
         behind = self._behind(self.catalog.facts if tables is None else tables)
-        untidy = [
-            one
-            for one in self.catalog.synopses.values()
-            if one.is_untidy and not hurried and not self.tracker().check(one).problem
-        ]
-        stored = self.catalog.storage
-        if behind or untidy:
+        tracker, stored = self.tracker(), self.catalog.storage
+        untidy = (one for one in self.catalog.synopses.values() if one.is_untidy and not hurried)
+        behind |= {one.definition.table for one in untidy if not tracker.check(one).problem}
+        if behind:
             self._commit([], [], None, behind, hurried=hurried)
         replaced = (one for one in self.catalog.synopses.values() if one.storage not in stored)
         if any(one.rows > _FLUSHED_ROWS for one in replaced):
@@ -58,7 +61,7 @@ class Reviser:
             self._commit(designs, removed, survey, self._behind(read), profiled=profiled)
         self.warehouse.watch.follow_only(self.catalog.facts)
         if not self.catalog.synopses:
-            store.remove_if_empty(self.warehouse)
+            self.warehouse.drop_own_schema()
         self.warehouse.flush()
 
     def _behind(self, tables: Collection[TableName]) -> set[TableName]:
@@ -81,26 +84,54 @@ class Reviser:
         hurried: bool = False,
         profiled: Collection[TableName] = (),
     ) -> None:
-        warehouse, before = self.warehouse, self.catalog
         tables = list(dict.fromkeys([*profiled, *(t for design in designs for t in design.tables)]))
-        steps = (f"[{step}/{len(tables) + len(designs)}]" for step in range(1, 10**9))
-        kept = {name: one for name, one in before.synopses.items() if name not in removed}
-        catalog, present = Catalog(kept, dict(before.facts)), warehouse.tables()
-        with warehouse.watch.transaction({*tables, *before.facts}.intersection(present)):
+        kept = {name: one for name, one in self.catalog.synopses.items() if name not in removed}
+        start = Catalog(kept, dict(self.catalog.facts))
+        while True:
+            try:
+                catalog = Catalog(dict(start.synopses), dict(start.facts))
+                with self._absorbing(catalog, {*behind, *tables}, hurried=hurried):
+                    if survey:
+                        self._build(catalog, designs, survey, tables, profiled)
+                self.catalog = catalog
+                return
+            except Broken as broken:
+                log.warning("%s will be rebuilt", broken.part, exc_info=True)
+                start.discredit(broken.part)
+
+    @contextmanager
+    def _absorbing(
+        self, catalog: Catalog, tables: set[TableName], *, hurried: bool
+    ) -> Iterator[None]:
+        warehouse = self.warehouse
+        claimed = catalog.connected(tables).intersection(warehouse.tables())
+        with warehouse.watch.transaction(claimed):
             store.prepare(warehouse)
-            Absorption(warehouse, catalog, hurried=hurried).run(behind, tables)
-            for table in tables:
-                assert survey is not None
-                self.progress(f"{next(steps)} Profiling {table.name} ({survey.rows(table):,} rows)")
-                version, facts = warehouse.watch.version(table), catalog.facts.get(table)
-                is_whole = facts and facts.storage in {None, *store.own_tables(warehouse)}
-                if not (facts and is_whole and facts.version == version) or table in profiled:
-                    catalog.facts[table] = profile(survey, table, version)
-            for design in designs:
-                self.progress(f"{next(steps)} Building {design.definition.name}")
-                built = design.build(warehouse, catalog.facts)
-                built = replace(built, hash_family=warehouse.hash_family())
-                if fits(built):
-                    catalog.synopses[design.definition.name] = built
-            store.save(warehouse, catalog, before.storage)
-        self.catalog = catalog
+            Absorption(warehouse, catalog, claimed, hurried=hurried).run(tables)
+            yield
+            store.save(warehouse, catalog, self.catalog.storage)
+
+    def _build(
+        self,
+        catalog: Catalog,
+        designs: Sequence[Design],
+        survey: Survey,
+        tables: list[TableName],
+        profiled: Collection[TableName],
+    ) -> None:
+        warehouse = self.warehouse
+        steps = (f"[{step}/{len(tables) + len(designs)}]" for step in count(1))
+        for table in tables:
+            self.progress(f"{next(steps)} Profiling {table.name} ({survey.rows(table):,} rows)")
+            if table not in warehouse.tables():
+                raise OperationalError(f"{table.name} was dropped while its synopses were built")
+            version, facts = warehouse.watch.version(table), catalog.facts.get(table)
+            is_whole = facts and facts.storage in {None, *store.own_tables(warehouse)}
+            if not (facts and is_whole and facts.version == version) or table in profiled:
+                catalog.facts[table] = profile(survey, table, version)
+        for design in designs:
+            self.progress(f"{next(steps)} Building {design.definition.name}")
+            built = design.build(warehouse, catalog.facts)
+            built = replace(built, hash_family=warehouse.hash_family())
+            if fits(built):
+                catalog.synopses[design.definition.name] = built

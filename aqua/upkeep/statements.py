@@ -74,8 +74,11 @@ class _Builder:
                 f"No table has over {SMALL_TABLE_ROWS:,} rows, so none needs a synopsis"
             )
         built = [design.definition.name for design in choice.designs]
+        covered = sorted({table for design in choice.designs for table in design.tables})
         for _ in range(_MOST_SHRINKS + 1):
-            self.reviser.build(choice.designs, replaced, survey)
+            known = self.reviser.catalog.facts
+            worn = [table for table in covered if table in known and known[table].has_followed]
+            self.reviser.build(choice.designs, replaced, survey, worn)
             synopses = (one for name, one in self.reviser.catalog.synopses.items() if name in built)
             size = sum(stored_bytes(self.reviser.warehouse, one) for one in synopses)
             if size <= choice.budget:
@@ -113,9 +116,11 @@ class _Builder:
             {table for name in names for table in reviser.catalog.synopses[name].versions}
         )
         work = rebuilding.due(reviser, names)
-        removed = [one.name for one in work.orphans]
-        work.definitions += rebuilding.under_new_names(reviser, work.orphans)
-        if failures := rebuilding.rebuild(reviser, work, removed):
+        moved = rebuilding.under_new_names(reviser, work.orphans)
+        if removed := {one.name for one in work.orphans} - {one.name for one in moved}:
+            reviser.build([], removed)
+        work.definitions += moved
+        if failures := rebuilding.rebuild(reviser, work):
             raise failures[0]
         return names
 

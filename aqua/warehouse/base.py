@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
+from aqua.errors import DatabaseError
 from aqua.warehouse.change import Effect, Watch
 from aqua.warehouse.model import SCHEMA, Access, Costs, Field, Link, Nature, TableName
 
@@ -236,6 +237,12 @@ class Warehouse(ABC):
 
     def drop(self, table: exp.Table) -> None:
         self.query(exp.Drop(tables=[table.copy()], kind="TABLE", exists=True))
+
+    def drop_own_schema(self) -> None:
+        """Unless anything is left in it."""
+        schema = exp.Table(db=trees.name(SCHEMA))  # qualified, it could be taken for a nested one
+        with suppress(DatabaseError):
+            self.query(exp.Drop(tables=[schema], kind="SCHEMA", exists=True))
 
     def count(self, relation: exp.Table | exp.Query) -> int:
         rows: int = self.query(trees.select([trees.count()], trees.source(relation, "r")))[0][0]

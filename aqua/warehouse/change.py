@@ -50,6 +50,10 @@ class Change(NamedTuple):
     version: Version  # the later one
     is_remote: bool = False  # the earlier rows are dear to read, even a column of them
 
+    @classmethod
+    def none(cls, version: Version) -> "Change":
+        return cls(exp.Select(), 0, 0, version)
+
 
 class Watch(ABC):
     """One connection's view of what has changed."""

@@ -5,6 +5,7 @@ import httpx
 import pytest
 
 import aqua
+from aqua.kinds.sketch import blocks
 from tests.support import serving
 from tests.tracker.audit import audit
 from tests.tracker.market import eventually, lags
@@ -100,3 +101,34 @@ def test_closing_gives_up_work_in_the_background(market_file):
     with aqua.connect(market_file, background=False) as con:
         con.execute("REFRESH SYNOPSES")
         assert audit(con) == lags(con).keys()
+
+
+def test_a_server_that_is_stopped_leaves_nothing_waiting(market_file):
+    with serving(market_file, "--allow-writes") as address:
+        httpx.post(f"{address}/v1/query", json={"sql": "DELETE FROM tickets WHERE seats = 1"})
+    with aqua.connect(market_file, read_only=True) as con:
+        assert lags(con)["numbered"] == 0
+
+
+def test_a_synopsis_that_fails_to_follow_holds_up_no_other(market, monkeypatch, caplog):
+    monkeypatch.setattr(blocks, "follow", lambda _, delta: delta.warehouse.fetch("FROM nowhere"))
+    market.execute("DELETE FROM orders WHERE shop_id = 1; SELECT sum(amount) FROM orders")
+    assert {name: lag for name, lag in lags(market).items() if lag != 0} == {"seen": None}
+    assert "seen will be rebuilt" in caplog.text
+    caplog.clear()
+    market.execute("REFRESH SYNOPSES")
+    assert audit(market) == lags(market).keys()
+
+
+@pytest.mark.parametrize("contents", [None, b"half written"])
+def test_a_view_that_cannot_be_read_holds_up_no_table(market, tmp_path, contents):
+    market.execute(f"""
+        COPY accounts TO '{tmp_path}/a.parquet'; CREATE VIEW a AS FROM '{tmp_path}/a.parquet';
+        CREATE SYNOPSIS filed ON a USING uniform; ALTER TABLE tickets ADD extra INT
+    """)
+    (tmp_path / "a.parquet").write_bytes(contents) if contents else (
+        tmp_path / "a.parquet"
+    ).unlink()
+    with pytest.raises(aqua.DatabaseError, match=r"a\.parquet"):
+        market.execute("REFRESH SYNOPSES")
+    assert (lags(market)["numbered"], lags(market)["filed"]) == (0, None)

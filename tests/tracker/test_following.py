@@ -146,3 +146,16 @@ def test_bounds_hold_after_tenfold_growth_with_a_new_tail(memory):
         "SELECT count(*) FROM t WHERE x > 3",
     ]
     assert covers(memory, grow, queries)
+
+
+@pytest.mark.parametrize("value", ["1e12", "'nan'", "NULL"])
+@pytest.mark.parametrize("between", ["SELECT 1", "REFRESH SYNOPSES"])
+def test_a_bad_value_leaves_no_mark_once_it_is_gone(memory, value, between):
+    memory.execute(f"""
+        CREATE TABLE t AS SELECT i, (hash(i) % 100)::DOUBLE AS x FROM range(120000) r(i);
+        CREATE SYNOPSIS s ON t USING outlier WITH (rate = 0.1);
+        INSERT INTO t VALUES (-1, {value}); {between}; DELETE FROM t WHERE i = -1
+    """)
+    estimated(memory, "SELECT sum(x) FROM t")
+    [facts] = store.load(memory._backend.warehouse).facts.values()
+    assert (facts.ranges["x"], facts.never_null) == ((0, 99), ["i", "x"])

@@ -1,6 +1,7 @@
 """A write through Aqua does and reports what it would on DuckDB alone, and is followed."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
 import pandas as pd
@@ -8,6 +9,9 @@ import pyarrow as pa
 import pytest
 
 import aqua
+from aqua import membership
+from aqua.warehouse.model import TableName
+from tests.support import run
 from tests.tracker.audit import audit
 from tests.tracker.market import WRITES, answers, lags, outcome
 
@@ -96,13 +100,15 @@ def test_appends_around_another_connection_s_transaction(market, market_file, sc
     assert "numbered" in audit(market)
 
 
-def test_dropping_synopses_does_not_fail_another_s_commit(market, market_file):
+@pytest.mark.parametrize(
+    "first", ["INSERT INTO tickets VALUES (1, 1)", "DELETE FROM tickets WHERE ticket_id = 1"]
+)
+def test_dropping_synopses_does_not_fail_another_s_transaction(market, market_file, first):
     with aqua.connect(market_file, background=False) as other:
-        other.execute("BEGIN; DELETE FROM tickets WHERE ticket_id < 1000")
+        other.execute(f"BEGIN; {first}")
         market.execute("DROP SYNOPSES")
-        other.commit()
+        other.execute("DELETE FROM tickets WHERE ticket_id < 1000; COMMIT")
     assert market.execute("SELECT count(*) FROM tickets").fetchall() == [(4000,)]
-    market.execute("DROP SYNOPSES")
     assert not market.execute("FROM duckdb_schemas() WHERE schema_name = 'aqua'").fetchall()
 
 
@@ -203,3 +209,101 @@ def test_readers_never_see_half_a_change(tmp_path):
         assert audit(writer) == {"s"}
     assert not failures
     assert any(estimates)
+
+
+def test_a_failed_capture_leaves_later_transactions_as_strict(market, twin):
+    script = "BEGIN; DELETE FROM shops WHERE area = 'x'; ROLLBACK; BEGIN; DELETE FROM shops"
+    for sql in f"{script}; FROM nowhere; COMMIT; SELECT count(*) FROM shops".split("; "):
+        ours, theirs = (outcome(one, (sql, 0, 0)) for one in (market, twin))
+        assert ours == theirs or ours == theirs.partition("\n\nLINE")[0]
+
+
+def test_a_locked_configuration(market):
+    market.execute(
+        "SET lock_configuration = true; BEGIN; DELETE FROM tickets WHERE seats = 3; COMMIT"
+    )
+    assert market.execute("SELECT count(*) FROM tickets WHERE seats = 3").fetchall() == [(0,)]
+
+
+def test_a_view_on_a_pipe_is_read_once(market_file):
+    view = (
+        "CREATE VIEW v AS FROM read_csv('/dev/stdin', columns = {id: 'INT'}, auto_detect = false)"
+    )
+    done = run(
+        "query",
+        market_file,
+        f"{view}; DELETE FROM tickets WHERE ticket_id IN (FROM v)",
+        "--format",
+        "csv",
+        input="1\n2\n",
+    )
+    assert done.stdout.split() == ["Count", "2"]
+
+
+def test_an_upsert_whose_key_is_a_default(memory):
+    memory.execute("""
+        CREATE TABLE t (id INT PRIMARY KEY DEFAULT 7, g INT);
+        INSERT INTO t SELECT i, i % 5 FROM range(100) r(i);
+        CREATE SYNOPSIS s ON t USING count_min(g);
+        INSERT INTO t VALUES (DEFAULT, 99), (3, 0)
+        ON CONFLICT DO UPDATE SET g = excluded.g WHERE excluded.g > 0; REFRESH SYNOPSES
+    """)
+    assert audit(memory) == {"s"}
+
+
+def test_a_transaction_that_outlives_a_rebuild(market, market_file):
+    with aqua.connect(market_file, background=False) as other:
+        other.execute("BEGIN; DELETE FROM orders WHERE shop_id = 1")
+        market.execute(
+            "UPDATE orders SET shop_id = 2 WHERE shop_id = 1 AND random() < 2; REFRESH SYNOPSES"
+        )
+        other.commit()
+    market.execute("REFRESH SYNOPSES")
+    assert audit(market) == lags(market).keys()
+
+
+def test_a_build_sees_a_write_that_is_yet_to_be_noticed(market, market_file):
+    """While a statement of Aqua's is under way, another connection may be its checkpoint."""
+    with market._backend.warehouse.watch.ledger.changing(["elsewhere"]):
+        with duckdb.connect(market_file) as other:
+            other.execute("INSERT INTO tickets SELECT -i, 77 FROM range(1, 500) r(i)")
+        market.execute("CREATE SYNOPSIS s ON tickets USING count_min(seats)")
+    assert market.execute("SELECT count(*) FROM tickets WHERE seats = 77").fetchall() == [(499,)]
+
+
+def test_rows_that_a_write_leaves_alone_are_not_logged(market):
+    market.execute("""
+        MERGE INTO tickets USING (SELECT 5 AS ticket_id) USING (ticket_id)
+        WHEN NOT MATCHED BY SOURCE AND ticket_id = 6 THEN UPDATE SET seats = 0
+    """)
+    log = market._backend.warehouse.log(TableName("main", "tickets")).name
+    assert market.execute(f"SELECT count(*) FROM aqua.{log}").fetchall() == [(2,)]
+
+
+def test_writers_side_by_side_need_no_scan(market, market_file, scans):
+    def write(first):
+        with aqua.connect(market_file, background=False) as con:
+            for key in range(first, first + 15):
+                con.execute("INSERT INTO tickets VALUES (? + 9000, 1)", [key])
+                con.execute("UPDATE tickets SET seats = 0 WHERE ticket_id = ?", [key])
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, (0, 100)))
+    market.execute("REFRESH SYNOPSES")
+    assert scans == []
+    assert "numbered" in audit(market)
+
+
+def test_might_contain_beside_a_write(market, market_file, monkeypatch):
+    define, writes = membership.define, ["INSERT INTO orders (user_id) VALUES (-5)"]
+
+    def then_write(*arguments):
+        defined = define(*arguments)
+        if writes and defined.filters:
+            with aqua.connect(market_file) as other:
+                other.execute(writes.pop())
+        return defined
+
+    monkeypatch.setattr(membership, "define", then_write)
+    denied = market.execute("FROM orders WHERE NOT might_contain('seen', user_id)").fetchall()
+    assert (denied, writes) == ([], [])

@@ -8,7 +8,7 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog.delta import GAIN, NET, NOW, Delta
-from aqua.catalog.model import Facts, Synopsis, widened
+from aqua.catalog.model import Facts, Synopsis, narrowed, widened
 from aqua.kinds.base import Unfollowable
 from aqua.kinds.sample import copies, joins, placing, strata, whole_keys
 from aqua.kinds.sample.census import Census
@@ -165,6 +165,8 @@ class Follower:
             for band, found in census.band_ranges().items():
                 bands[band] = widened(bands.get(band, {}), found)
             layout.bands = sorted(bands.items())
+        if delta.change.removed:
+            layout.bands = [(at, narrowed(one, self._own.ranges)) for at, one in layout.bands]
 
     def _follow_capped(self, delta: Delta) -> None:
         """Each value that was drawn and has changed gets its rows chosen anew."""

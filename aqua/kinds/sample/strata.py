@@ -96,6 +96,7 @@ def follow(delta: Delta, layout: Layout, strata: Stratification, sample: exp.Tab
     touched = trees.source(delta.touched(strata.columns), "touched")
     values = {stored_value(name): trees.column(name, "touched") for name in strata.columns}
     even = trees.real(0.5**0.5 / max(strata.rows, 1))  # the factor rounds a boost to the nearest
+    warehouse.change(trees.delete(stored, trees.column(ROWS).eq(0)))  # emptied by the last change
     warehouse.change(
         trees.merge(
             stored,

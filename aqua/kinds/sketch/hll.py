@@ -50,9 +50,7 @@ class HyperLogLogs(Kind):
         facts: Mapping[TableName, Facts],
     ) -> Synopsis:
         delta = deltas[synopsis.definition.table]
-        if synopsis.auxiliary:
-            return tallies.follow(synopsis, delta)
-        return registers.Follower(synopsis, delta).follow()
+        return (tallies.follow if synopsis.auxiliary else registers.follow)(synopsis, delta)
 
     def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
         return registers.tidy(warehouse, synopsis)
@@ -108,7 +106,7 @@ class _Design(SketchDesign):
         definition, precision = self.definition, self._precision
         table, layout = (
             warehouse.table(definition.table),
-            {"precision": precision, "loose": 0, "has_doubt": False},
+            {"precision": precision, "loose": 0, "has_doubt": False, "is_vague": False},
         )
         if not self._tallies:
             return layout, [registers.words(warehouse, definition, precision, table)]

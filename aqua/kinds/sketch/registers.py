@@ -6,6 +6,7 @@ Added values add rows. A removed value makes its bit *doubtful*, since another m
 The true sketch then lies between the one with the doubtful bits and the one without.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from sqlglot import exp
@@ -77,98 +78,99 @@ def sure(table: str | None = None) -> exp.Expr:
 
 
 def tidy(warehouse: Warehouse, synopsis: Synopsis) -> Synopsis:
-    """One row for each word."""
+    """Refill the cells if they are too vague, and leave one row for each word."""
+    if synopsis.layout["is_vague"]:
+        _refill(
+            warehouse, synopsis, _set_bits(DOUBT) > trees.real(_LEAST_REFILLED) * _set_bits(BITS)
+        )
     keys = [*_keys(synopsis.definition), trees.column(SLOT)]
-    bits, certain = (trees.call("bit_or", one) for one in (trees.column(BITS), sure()))
-    doubt = trees.named(exp.BitwiseXor(this=bits, expression=certain), DOUBT)
-    outputs = [*keys, trees.named(bits, BITS), doubt]
+    bits, certain, of_nulls = (
+        trees.call("bit_or", one) for one in (trees.column(BITS), sure(), trees.column(DOUBT))
+    )
+    doubt = trees.call("coalesce", exp.BitwiseXor(this=bits, expression=certain), of_nulls)
+    outputs = [*keys, trees.named(bits, BITS), trees.named(doubt, DOUBT)]
     once = trees.select(outputs, warehouse.own(synopsis.storage), group_by=keys)
     warehouse.create(storage := storage_name("hll"), once.order_by(*keys))
-    rows, layout = warehouse.count(warehouse.own(storage)), synopsis.layout | {"loose": 0}
-    return replace(synopsis, storage=storage, rows=rows, layout=layout)
+    return _assessed(warehouse, replace(synopsis, storage=storage), loose=0)
 
 
-class Follower:
-    def __init__(self, synopsis: Synopsis, delta: Delta) -> None:
-        self._synopsis, self._delta, self._warehouse = synopsis, delta, delta.warehouse
-        self._definition, self._layout = synopsis.definition, dict(synopsis.layout)
-        self._storage = delta.warehouse.own(synopsis.storage)
-        self._columns = [*self._definition.cells, *self._definition.columns]
+def follow(synopsis: Synopsis, delta: Delta) -> Synopsis:
+    warehouse, definition, loose = delta.warehouse, synopsis.definition, synopsis.layout["loose"]
+    if not delta.change.removed:
+        loose += _add(warehouse, synopsis, delta.change.rows)
+        return _resized(warehouse, synopsis, loose)
+    net = warehouse.scratch(delta.net([*definition.cells, *definition.columns]))
+    gained, lost = (trees.select([exp.Star()], net, where=[test]) for test in (NET > 0, NET < 0))
+    has_lost = warehouse.count(lost) and _doubt(warehouse, synopsis, lost)
+    loose += _add(warehouse, synopsis, gained)
+    if not has_lost:
+        return _resized(warehouse, synopsis, loose)
+    # So every cell that is stored surely exists.
+    loose += _refill(
+        warehouse, synopsis, exp.and_(_set_bits(DOUBT) > 0, _set_bits(DOUBT) >= _set_bits(BITS))
+    )
+    return _assessed(warehouse, synopsis, loose)
 
-    def follow(self) -> Synopsis:
-        warehouse, delta = self._warehouse, self._delta
-        if not delta.change.removed:
-            self._add(delta.change.rows)
-        else:
-            net = warehouse.scratch(delta.net(self._columns))
-            gained, lost = (trees.select([exp.Star()], net, where=[t]) for t in (NET > 0, NET < 0))
-            has_doubt = self._doubt(lost)
-            self._add(gained)
-            if has_doubt:
-                self._refill()
-        rows = warehouse.count(self._storage)
-        is_untidy = (
-            self._layout["loose"] > _MOST_LOOSE * rows or 0 < self._definition.most_rows < rows
+
+def _add(warehouse: Warehouse, synopsis: Synopsis, rows: exp.Query) -> int:
+    added = words(warehouse, synopsis.definition, synopsis.layout["precision"], rows)
+    return warehouse.change(trees.insert(warehouse.own(synopsis.storage), added))
+
+
+def _doubt(warehouse: Warehouse, synopsis: Synopsis, lost: exp.Query) -> int:
+    """Mark the bits of values that lost rows. A row for NULL has no bits, and is marked by a 1."""
+    keys = [*_keys(synopsis.definition), trees.column(SLOT)]
+    old, new = ([trees.column(key.name, side) for key in keys] for side in ("old", "new"))
+    shared = exp.BitwiseAnd(this=trees.column(BITS, "old"), expression=trees.column(BITS, "new"))
+    doubt = trees.call(
+        "coalesce", trees.bit_or(trees.column(DOUBT, "old"), shared), trees.integer(1)
+    )
+    target = trees.source(warehouse.own(synopsis.storage), "old")
+    masks = trees.source(
+        words(warehouse, synopsis.definition, synopsis.layout["precision"], lost), "new"
+    )
+    return warehouse.change(
+        trees.update(target, {DOUBT: doubt}, *map(trees.same, old, new), using=masks)
+    )
+
+
+def _refill(warehouse: Warehouse, synopsis: Synopsis, test: exp.Expr) -> int:
+    """The cells that pass a test, from the table. Returns how many rows it removed and added."""
+    definition, storage = synopsis.definition, warehouse.own(synopsis.storage)
+    keys = _keys(definition)
+    cells = trees.select([*keys, trees.named(trees.count(), "words")], storage, group_by=keys)
+    if not warehouse.count(chosen := warehouse.scratch(cells.having(test))):
+        return 0
+
+    def is_chosen(alias: str, names: Iterable[str]) -> exp.Expr:
+        pairs = zip(names, keys, strict=True)
+        same = (
+            trees.same(trees.column(n, alias), trees.column(k.name, "chosen")) for n, k in pairs
         )
-        return replace(self._synopsis, rows=rows, layout=self._layout, is_untidy=is_untidy)
+        return trees.exists(trees.source(chosen, "chosen"), *same)
 
-    def _words(self, rows: exp.Query) -> exp.Select:
-        return words(self._warehouse, self._definition, self._layout["precision"], rows)
+    old = trees.delete(trees.source(storage, "old"), is_chosen("old", (key.name for key in keys)))
+    whole = trees.source(warehouse.table(definition.table), "whole")
+    rows = trees.select([exp.Star()], whole, where=[is_chosen("whole", definition.cells)])
+    return warehouse.change(old) + _add(warehouse, synopsis, rows)
 
-    def _add(self, rows: exp.Query) -> None:
-        added = trees.insert(self._storage, self._words(rows))
-        self._layout["loose"] += self._warehouse.change(added)
 
-    def _doubt(self, lost: exp.Query) -> bool:
-        """Mark the bits of values that lost rows. Returns whether there were any."""
-        warehouse = self._warehouse
-        if not warehouse.count(lost):
-            return False
-        old, new = (
-            [trees.column(one.name, side) for one in (*_keys(self._definition), trees.column(SLOT))]
-            for side in ("old", "new")
-        )
-        shared = exp.BitwiseAnd(
-            this=trees.column(BITS, "old"), expression=trees.column(BITS, "new")
-        )
-        hit = trees.call("coalesce", shared, warehouse.bit(trees.integer(0)))  # for a NULL
-        doubt = trees.call("coalesce", trees.bit_or(trees.column(DOUBT, "old"), hit), hit)
-        target, masks = trees.source(self._storage, "old"), trees.source(self._words(lost), "new")
-        warehouse.change(
-            trees.update(target, {DOUBT: doubt}, *map(trees.same, old, new), using=masks)
-        )
-        return True
+def _assessed(warehouse: Warehouse, synopsis: Synopsis, loose: int) -> Synopsis:
+    sums = [trees.named(_set_bits(name), name) for name in (BITS, DOUBT)]
+    cells = trees.select(sums, warehouse.own(synopsis.storage), group_by=_keys(synopsis.definition))
+    bits, doubts = warehouse.arrays(cells)
+    is_vague = (doubts > _MOST_IN_CELL * bits).any() or doubts.sum() > _MOST_IN_ALL * bits.sum()
+    layout = synopsis.layout | {"has_doubt": bool(doubts.any()), "is_vague": bool(is_vague)}
+    return _resized(warehouse, replace(synopsis, layout=layout), loose)
 
-    def _refill(self) -> None:
-        """So every cell that is stored has bits that are sure, and surely exists."""
-        warehouse, keys = self._warehouse, _keys(self._definition)
-        sums = [trees.named(_set_bits(name), name) for name in (BITS, DOUBT)]
-        cells = warehouse.scratch(trees.select([*keys, *sums], self._storage, group_by=keys))
-        bits, doubt = trees.column(BITS), trees.column(DOUBT)
-        is_bad = trees.call("bool_or", doubt > trees.real(_MOST_IN_CELL) * bits)
-        is_worse = trees.total(doubt) > trees.real(_MOST_IN_ALL) * trees.total(bits)
-        [(is_due,)] = warehouse.query(trees.select([exp.or_(is_bad, is_worse)], cells))
-        vague = trees.select(
-            [exp.Star()], cells, where=[doubt > trees.real(_LEAST_REFILLED) * bits]
-        )
 
-        def in_vague(alias: str, names: list[str]) -> exp.Expr:
-            same = (
-                self._delta.equal(cell, trees.column(name, alias), trees.column(key.name, "vague"))
-                for cell, name, key in zip(self._definition.cells, names, keys, strict=True)
-            )
-            return trees.exists(trees.source(vague, "vague"), *same)
-
-        if is_due:
-            stored = in_vague("old", [key.name for key in keys])
-            old = trees.delete(trees.source(self._storage, "old"), stored)
-            self._layout["loose"] += warehouse.change(old)
-            whole = trees.source(warehouse.table(self._delta.table), "whole")
-            self._add(
-                trees.select([exp.Star()], whole, where=[in_vague("whole", self._definition.cells)])
-            )
-        [(doubtful,)] = warehouse.query(trees.select([_set_bits(DOUBT)], self._storage))
-        self._layout["has_doubt"] = bool(doubtful)
+def _resized(warehouse: Warehouse, synopsis: Synopsis, loose: int) -> Synopsis:
+    rows, layout = (
+        warehouse.count(warehouse.own(synopsis.storage)),
+        synopsis.layout | {"loose": loose},
+    )
+    is_large = loose > _MOST_LOOSE * rows or 0 < synopsis.definition.most_rows < rows
+    return replace(synopsis, rows=rows, layout=layout, is_untidy=is_large or layout["is_vague"])
 
 
 def _keys(definition: Definition) -> list[exp.Expr]:

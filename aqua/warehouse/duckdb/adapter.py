@@ -91,7 +91,10 @@ class DuckDB(Warehouse):
             # Closing would fold the log into the file, after the last chance to stamp it.
             with suppress(Error):
                 self.flush()
-        self._writer.forget()
+        if self.in_transaction:
+            with suppress(Error):
+                self._driver.fetch("ROLLBACK")
+            self._writer.forget()
         self._database.disconnect(self._driver)
 
     def cancel(self) -> None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sqlglot import exp
@@ -11,7 +10,6 @@ from sqlglot.errors import SqlglotError
 
 from aqua import trees
 from aqua.answer import Parameters
-from aqua.errors import DatabaseError
 from aqua.warehouse.duckdb.logs import FIRST_UNCOMMITTED, ROW_ID
 from aqua.warehouse.duckdb.reach import OFFERED, PLACE, Reach, reach, used
 from aqua.warehouse.model import TableName
@@ -20,7 +18,6 @@ if TYPE_CHECKING:
     from aqua.warehouse.duckdb.adapter import DuckDB
 
 _BEFORE = exp.table_("aqua before", "main", "temp", quoted=True)
-_POLICY = "current_transaction_invalidation_policy"
 # Beyond so many rows, and this share of the table, a rebuild is quicker than a log.
 _MOST_LOGGED, _MOST_SHARE = 1_000_000, 0.1
 _FEW = 100_000  # more rows than this are counted before they are copied
@@ -35,21 +32,28 @@ class Capture:
 
     def before(self, sql: str, parameters: Parameters) -> bool:
         """Set aside the rows in the write's reach, if that can be done and is worth it."""
-        with suppress(SqlglotError, RecursionError), self._sparing_transaction():
+        with suppress(SqlglotError, RecursionError):
             if found := reach(self._warehouse, self._table, sql, parameters):
                 self.is_sure = found.is_sure
                 return self._set_aside(found, parameters)
         return False
 
     def after(self, *, are_gone: bool) -> int:
-        """Log them as they were and as they are. Returns how many rows await a commit as new."""
+        """Log those that it changed. Returns how many rows the transaction has appended."""
         log, warehouse = self.log, self._warehouse
-        before = trees.select([exp.Star()], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED])
-        logged: exp.Query = log.signed(-1, trees.source(before.distinct(PLACE), "before"))
+        once = trees.select([exp.Star()], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED]).distinct(
+            PLACE
+        )
+        logged = log.signed(-1, trees.source(once, "before"))
         if not are_gone:
-            places = trees.select([PLACE], trees.source(before, "before"))
-            logged = logged.union(
-                log.signed(1, log.source, ROW_ID.isin(query=places)), distinct=False
+            is_reached = ROW_ID.isin(
+                query=trees.select([PLACE], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED])
+            )
+            now = log.signed(1, log.source, is_reached).select(ROW_ID)
+            both = trees.source(logged.select(PLACE).union(now, distinct=False), "both")
+            alike = exp.Window(this=trees.count(), partition_by=[PLACE.copy(), log.fingerprint()])
+            logged = trees.select(map(trees.column, logged.named_selects), both).qualify(
+                alike.eq(1)
             )
         if self.reached:
             log.add(logged)
@@ -76,18 +80,3 @@ class Capture:
         if found.offer:
             warehouse.drop(OFFERED)
         return is_worthwhile
-
-    @contextmanager
-    def _sparing_transaction(self) -> Iterator[None]:
-        """Keep a query that Aqua got wrong from failing the user's transaction."""
-        fetch = self._warehouse.fetch
-        if not self._warehouse.in_transaction:
-            yield
-            return
-        [(policy,)] = fetch("SELECT current_setting(?)", [_POLICY])
-        fetch(f"SET {_POLICY} = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
-        try:
-            yield
-        finally:
-            with suppress(DatabaseError):
-                fetch(f"SET {_POLICY} = ?", [policy])

@@ -14,7 +14,7 @@ import duckdb
 from sqlglot import Dialect
 
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import BY_NAME, Error, InterfaceError, OperationalError
+from aqua.errors import BY_NAME, DatabaseError, Error, InterfaceError, OperationalError
 
 DIALECT = Dialect.get_or_raise("duckdb")
 
@@ -89,7 +89,8 @@ class Driver:
         self._connection, self._is_cancelled = connection, False
         self._streams: weakref.WeakSet[_Stream] = weakref.WeakSet()
         # DuckDB draws its bar on standard output, where results go.
-        self.fetch("SET enable_progress_bar = false")
+        with suppress(DatabaseError):  # the configuration is locked
+            self.fetch("SET enable_progress_bar = false")
 
     @classmethod
     def open(cls, path: Path | None, *, read_only: bool) -> Driver:

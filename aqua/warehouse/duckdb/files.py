@@ -31,7 +31,7 @@ class File(NamedTuple):
 
 def paths(definition: str) -> Iterator[str]:
     """Whatever a view's definition may give as a file or a pattern."""
-    for table in _parsed(definition).find_all(exp.Table):
+    for table in parsed(definition).find_all(exp.Table):
         yield from paths_of(table)
 
 
@@ -50,7 +50,7 @@ def called(call: exp.Func) -> str:
 @lru_cache(maxsize=1024)
 def parquet_patterns(definition: str) -> tuple[str, ...]:
     """The local Parquet files that a view reads. Nothing, if it may read anything else."""
-    view = _parsed(definition)
+    view = parsed(definition)
     query = view.expression or exp.Null()
     if query.find(exp.Limit, exp.TableSample) or not all(
         map(_is_parquet, query.find_all(exp.Table))
@@ -62,7 +62,7 @@ def parquet_patterns(definition: str) -> tuple[str, ...]:
 
 def computes(definition: str) -> bool:
     """Whether a view does more than pass on its files' columns."""
-    query = _parsed(definition).expression
+    query = parsed(definition).expression
     return any(not node.find_ancestor(exp.Table) for node in query.find_all(exp.Func, exp.Binary))
 
 
@@ -106,5 +106,5 @@ def _is_parquet(table: exp.Table) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _parsed(definition: str) -> exp.Expr:
+def parsed(definition: str) -> exp.Expr:
     return sqlglot.parse_one(definition, dialect=DIALECT, error_level=sqlglot.ErrorLevel.IGNORE)

@@ -43,10 +43,6 @@ def fingerprint(values: Iterable[tuple[Field, exp.Expr]]) -> exp.Expr:
     return mixed(steady or [exp.Null()])
 
 
-def row(fields: Sequence[Field]) -> exp.Expr:
-    return fingerprint((one, trees.column(one.name)) for one in fields)
-
-
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
 

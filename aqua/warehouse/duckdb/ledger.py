@@ -1,9 +1,4 @@
-"""What this process knows, without a scan, of how each table has changed.
-
-A table holds the rows of its *base* version, corrected by its log, followed by its *tail*: rows
-that were appended since, and need no log because they are the last. Aqua's own writes keep that
-true. Any other write casts *doubt* on it, which a checksum then settles.
-"""
+"""Every table's trail, and the order among this process's connections that keeps them true."""
 
 from __future__ import annotations
 
@@ -12,34 +7,18 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import ClassVar
 from weakref import WeakValueDictionary
 
 from aqua.warehouse.change import Version
 from aqua.warehouse.duckdb.database import Database
+from aqua.warehouse.duckdb.logs import LogUsers
 from aqua.warehouse.duckdb.schema import fold
+from aqua.warehouse.duckdb.trail import Trail
 from aqua.warehouse.model import TableName
 
 _SHORT_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.02, 1.0
 _WRITERS_SHARE = 3  # after being held up, writers get so many times as long to themselves
-
-
-@dataclass
-class Trail:
-    base: Version | None = None  # None while in doubt
-    is_lost: bool = False  # the log and the tail do not lead from the base to the table
-    changed: int = 0  # rows, since the base
-    tail: int = 0  # rows
-    # These only count, so that a reader can tell what happened while it worked.
-    doubts: int = 0
-    commits: int = 0
-    claims: int = 0  # odd while a transaction of Aqua's may take its changes
-    sealed: float = 0.0  # when the tail was last moved to the log, for a commit that was no append
-    next_scan: float = 0.0
-
-    def doubt(self) -> None:
-        self.base, self.is_lost, self.doubts = None, False, self.doubts + 1
 
 
 class Ledger:
@@ -50,11 +29,12 @@ class Ledger:
         self.trails: defaultdict[TableName, Trail] = defaultdict(Trail)
         self.lock = threading.RLock()  # for the trails
         self.commits = threading.RLock()  # held across a commit, and to take a snapshot
-        self.open_logs: Counter[str] = Counter()  # with rows that users have yet to commit
+        self.logs = LogUsers()
         # These grow whenever any relation, or anything that users define, may have changed.
         self.relations = self.definitions = 0
         self._database = database
         self._changing: Counter[str | None] = Counter()  # by folded name; None stands for all
+        self._statements = 0  # under way, that may commit
         self._has_waited, self._next_hold = False, 0.0
         self._stamp = self._seen = database.stamp()
         with suppress(ValueError, TypeError):
@@ -75,7 +55,7 @@ class Ledger:
         with self.lock:
             stamp, is_settled = self._database.stamp(), not self._database.unsettled_seconds()
             if not self._database.has_been_alone():
-                if self._changing:
+                if self._statements:
                     return False  # the other connection may be a checkpoint that Aqua set off
                 time.sleep(self._database.unsettled_seconds())
                 self._database.look()
@@ -103,12 +83,12 @@ class Ledger:
         with self.lock:
             return self.trails[table]
 
-    def doubt(self, names: Collection[str] | None) -> None:
+    def doubt(self, names: Collection[str] | None, *, only_rows: bool = False) -> None:
         """The tables with these folded names, or all."""
         with self.lock:
             for trail in self._named(names):
-                trail.doubt()
-            if names is None:
+                trail.doubt(only_rows=only_rows)
+            if not only_rows:
                 self.redefine()
 
     def redefine(self) -> None:
@@ -118,7 +98,7 @@ class Ledger:
     def expect_write(self) -> None:
         """Call before writing. A connection that came and went earlier then costs no scan."""
         with self.lock:
-            if not self._changing and self._database.stamp() == self._stamp:
+            if not self._statements and self._database.stamp() == self._stamp:
                 self._database.look()
                 if self._database.stamp() != self._stamp:
                     self.doubt(None)
@@ -126,12 +106,11 @@ class Ledger:
     @contextmanager
     def changing(self, names: Collection[str] | None) -> Iterator[None]:
         """Around a statement that may commit to the tables with these folded names, or to any."""
-        keys = [None] if names is None else ["", *names]
-        self._count(keys, names, 1)
+        self._count(names, 1)
         try:
             yield
         finally:
-            self._count(keys, names, -1)
+            self._count(names, -1)
             if self._database.stamp()[:1] != self._seen[:1]:
                 self.notice()  # while the checkpoint's connection can still be accounted for
 
@@ -164,7 +143,7 @@ class Ledger:
         """Spare the next process the scans."""
         if self.notice(patient=True):
             with self.lock:
-                if not self._changing and self._database.stamp() == self._stamp:
+                if not self._statements and self._database.stamp() == self._stamp:
                     known = [
                         (table, one.base, one.is_lost)
                         for table, one in self.trails.items()
@@ -172,9 +151,10 @@ class Ledger:
                     ]
                     self._database.record(self._stamp, known)
 
-    def _count(self, keys: list[str] | list[None], names: Collection[str] | None, by: int) -> None:
+    def _count(self, names: Collection[str] | None, by: int) -> None:
         with self.lock:
-            self._changing.update(dict.fromkeys(keys, by))
+            self._statements += by
+            self._changing.update(dict.fromkeys([None] if names is None else names, by))
             self._changing = +self._changing
             for trail in self._named(names):
                 trail.commits += 1

@@ -1,4 +1,10 @@
-"""A table's log and its tail, as SQL."""
+"""A table's log and its tail."""
+
+import math
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
 
 from sqlglot import exp
 
@@ -40,6 +46,9 @@ class Log:
         mark = trees.named(exp.cast(trees.integer(sign), "TINYINT"), SIGN)
         return trees.select([*columns, mark], source, where=conditions)
 
+    def fingerprint(self) -> exp.Expr:
+        return hashing.fingerprint((one, trees.column(one.name)) for one in self._fields)
+
     def add(self, rows: exp.Query) -> None:
         self._warehouse.change(exp.insert(rows, self._warehouse.own(self.name)))
 
@@ -59,7 +68,7 @@ class Log:
 
     def version(self) -> Version:
         """By a scan."""
-        totals = [trees.count(), exp.Sum(this=hashing.row(self._fields))]
+        totals = [trees.count(), exp.Sum(this=self.fingerprint())]
         [(rows, checksum)] = self._warehouse.query(trees.select(totals, self.source))
         return Version(rows, self._shape, checksum or 0)
 
@@ -88,9 +97,42 @@ class Log:
 
     def _totals(self, rows: exp.Query) -> tuple[int, int, int]:
         sign = trees.column(SIGN)
-        outputs = [sign, trees.count(), exp.Sum(this=hashing.row(self._fields))]
+        outputs = [sign, trees.count(), exp.Sum(this=self.fingerprint())]
         found = self._warehouse.query(
             trees.select(outputs, trees.source(rows, "signed"), group_by=[sign])
         )
         counts = {one: count for one, count, _ in found}
         return counts.get(1, 0), counts.get(-1, 0), sum(one * total for one, _, total in found)
+
+
+class LogUsers:
+    """Dropping a log would fail any transaction that writes to it, before or afterwards."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users: Counter[str] = Counter()
+        self._usable_from: dict[str, float] = {}  # by transactions that began later
+
+    def acquire(self, name: str, start: float) -> bool:
+        with self._lock:
+            if is_usable := start > self._usable_from.get(name, 0.0):
+                self._users[name] += 1
+            return is_usable
+
+    def release(self, name: str) -> None:
+        with self._lock:
+            self._users[name] -= 1
+
+    def retire(self, names: Iterable[str]) -> None:
+        with self._lock:
+            self._usable_from |= dict.fromkeys(names, math.inf)
+
+    def revive(self, name: str) -> None:
+        with self._lock:
+            if self._usable_from.get(name) == math.inf:
+                self._usable_from[name] = time.monotonic()
+
+    def droppable(self) -> list[str]:
+        with self._lock:
+            retired = (name for name, start in self._usable_from.items() if start == math.inf)
+            return [name for name in retired if not self._users[name]]

@@ -4,7 +4,7 @@
     SELECT t.rowid, t.* FROM t, s WHERE t.k = s.k
 
 DuckDB tells neither the old values nor the places of the rows that it updates. Finding too many
-does no harm, since those are logged as removed and then as added again.
+does no harm, since those that stay as they were are not logged.
 """
 
 from __future__ import annotations
@@ -67,7 +67,9 @@ def reach(warehouse: DuckDB, table: TableName, sql: str, parameters: Parameters)
     if offer is None and (ctes := tree.args.get("with_")):
         rows.set("with_", ctes.copy())
     is_sure = _is_repeatable(warehouse, offer or rows, parameters)
-    return None if is_sure is None else Reach(rows, offer, is_sure)
+    # What is on offer lacks the table's defaults.
+    may_default = offer and ("DEFAULT" in words or (offer.args.get("by_name") and "WHERE" in words))
+    return None if is_sure is None else Reach(rows, offer, is_sure and not may_default)
 
 
 def used(tree: exp.Expr, parameters: Parameters) -> dict[str, Any]:
@@ -139,9 +141,10 @@ def _is_repeatable(warehouse: DuckDB, tree: exp.Expr, parameters: Parameters) ->
     texts = _with_views(warehouse, warehouse.sql(tree))
     called = set().union(*map(calls, texts)) - {"select"}
     natures = set(map(warehouse.function_natures().get, called)) if called else set()
-    ctes = {fold(cte.alias) for cte in tree.find_all(exp.CTE)}
+    parts = [tree, *(files.parsed(text).expression or exp.Null() for text in texts[1:])]
+    own = {OFFERED.name, *(fold(cte.alias) for part in parts for cte in part.find_all(exp.CTE))}
     sources = [
-        one for one in tree.find_all(exp.Table) if fold(one.name) not in {*ctes, OFFERED.name}
+        one for part in parts for one in part.find_all(exp.Table) if fold(one.name) not in own
     ]
     others = [one for one in sources if not warehouse.relation(one)]
     if natures & {Nature.VOLATILE, Nature.USER_DEFINED} or not all(

@@ -24,6 +24,9 @@ from aqua.warehouse.model import TableName
 if TYPE_CHECKING:
     from aqua.warehouse.duckdb.adapter import DuckDB
 
+_POLICY = "current_transaction_invalidation_policy"
+_TURN_SECONDS = 2.0
+
 
 @dataclass
 class _Written:
@@ -42,6 +45,7 @@ class Writer:
         self._written: defaultdict[TableName, _Written] = defaultdict(_Written)
         self._unlogged: list[Effect] = []
         self._start = 0.0
+        self._policy: str | None = None  # the user's, while Aqua has set another
 
     def run(self, sql: str, parameters: Parameters, effect: Effect) -> Answer:
         if effect.transaction:
@@ -59,6 +63,19 @@ class Writer:
             return self._run_unlogged(sql, parameters, effect)
         if self.in_transaction:
             return self._run_logged(table, sql, parameters, effect)
+        # Writes that take turns cannot reach the same row, and so need no checksum afterwards.
+        turn = self._ledger.trail(table).turn
+        has_turn = effect.rows != "append" and turn.acquire(timeout=_TURN_SECONDS)
+        try:
+            return self._run_alone(table, sql, parameters, effect)
+        finally:
+            if has_turn:
+                turn.release()
+
+    def _run_alone(
+        self, table: TableName, sql: str, parameters: Parameters, effect: Effect
+    ) -> Answer:
+        self._start = time.monotonic()
         self._driver.begin()
         try:
             answer = self._run_logged(table, sql, parameters, effect)
@@ -77,10 +94,15 @@ class Writer:
 
     def forget(self) -> None:
         """The transaction is over."""
-        with self._ledger.lock:
-            self._ledger.open_logs.subtract(w.log for w in self._written.values() if w.log)
+        logs = [one.log for one in self._written.values() if one.log]
         self.in_transaction, self._unlogged = False, []
         self._written.clear()
+        self._restore_policy()
+        for name in logs:
+            self._ledger.logs.release(name)
+        if logs:
+            with suppress(Error):
+                self._warehouse.watch.drop_retired_logs()
 
     def _followed(self, effect: Effect) -> TableName | None:
         with suppress(DatabaseError):  # the transaction has failed, as the statement will report
@@ -136,14 +158,7 @@ class Writer:
                     self._find_state()
 
     def _account(self, effects: list[Effect]) -> None:
-        with self._ledger.lock:
-            lost = [(one, one.base) for one in self._ledger.trails.values() if one.is_lost]
-            self._ledger.doubt(_names(effects))
-            if all(one.rows for one in effects):
-                for trail, base in lost:
-                    trail.base, trail.is_lost = base, True
-            else:
-                self._ledger.redefine()
+        self._ledger.doubt(_names(effects), only_rows=all(one.rows for one in effects))
 
     def _commit(self, sql: str, parameters: Parameters) -> Answer:
         ledger, names = self._ledger, _names(self._unlogged)
@@ -151,7 +166,8 @@ class Writer:
         with ledger.committing(None if names is None else names | written):
             try:
                 for table, one in self._written.items():
-                    one.is_sure &= self._seal(table) if one.log else True
+                    if one.log and not self._seal(table):
+                        one.is_sure = False
                 answer = self._driver.run(sql, parameters)
             except BaseException as error:
                 if not isinstance(error, DatabaseError):
@@ -161,19 +177,18 @@ class Writer:
             with ledger.lock:
                 for table, one in self._written.items():
                     trail = ledger.trails[table]
-                    trail.changed, trail.tail = trail.changed + one.changed, trail.tail + one.tail
-                    trail.sealed = time.monotonic() if one.log else trail.sealed
-                    if not one.is_sure:
+                    # A row that another transaction changed meanwhile was logged as it once was.
+                    if not one.is_sure or (one.log and trail.disturbed >= self._start):
                         trail.doubt()
+                    trail.committed(one.changed, one.tail, is_append=not one.log)
                 self._account(self._unlogged)
-                self.forget()
+        self.forget()
         return answer
 
     def _seal(self, table: TableName) -> bool:
-        """Move the tail to the log, as its rows may be about to change. False if in any doubt."""
+        """Move the tail to the log, as its rows may be about to change. False if that fails."""
         trail = self._ledger.trail(table)
-        # Two transactions at once may change one row, in different columns, and both log it.
-        is_alone, trail.sealed = trail.sealed < self._start, time.monotonic()
+        trail.seals += 1
         if trail.tail:
             with suppress(Error), closing(self._warehouse.clone()) as other:
                 other.fetch("BEGIN")
@@ -182,7 +197,7 @@ class Writer:
                     log.add(tail)
                     other.fetch("COMMIT")
                     trail.tail = 0
-        return is_alone and not trail.tail
+        return not trail.tail
 
     def _run_logged(
         self, table: TableName, sql: str, parameters: Parameters, effect: Effect
@@ -192,13 +207,12 @@ class Writer:
             answer, rows = self._counted(sql, parameters)
             written.changed, written.tail = written.changed + rows, written.tail + rows
             return answer
-        if not self._can_capture(capture := Capture(self._warehouse, table), sql, parameters):
+        capture = Capture(self._warehouse, table)
+        if written.log is None and self._ledger.logs.acquire(capture.log.name, self._start):
+            written.log = capture.log.name
+        if written.log != capture.log.name or not self._can_capture(capture, sql, parameters):
             self._unlogged.append(effect)
             return self._counted(sql, parameters)[0]
-        if written.log is None:
-            with self._ledger.lock:
-                written.log = capture.log.name
-                self._ledger.open_logs[written.log] += 1
         is_sure, written.is_sure = written.is_sure and capture.is_sure, False  # until it is logged
         answer, rows = self._counted(sql, parameters)
         are_gone = effect.rows == "delete" and capture.is_sure and rows == capture.reached
@@ -215,13 +229,32 @@ class Writer:
 
     def _can_capture(self, capture: Capture, sql: str, parameters: Parameters) -> bool:
         try:
-            return capture.before(sql, parameters)
-        except DatabaseError:
+            return self._spare_transaction() and capture.before(sql, parameters)
+        except DatabaseError as error:
             if not self.in_transaction:
                 self._driver.fetch("ROLLBACK; BEGIN")  # and the statement gives its own error
-            elif self._has_failed():
-                raise  # on a value, as the statement itself would have
-        return False
+            elif self._has_failed():  # on a value, as the statement itself would have
+                raise type(error)(str(error).partition("\n\nLINE ")[0]) from error
+            return False
+        finally:
+            self._restore_policy()
+
+    def _spare_transaction(self) -> bool:
+        """Keep a query that Aqua gets wrong from failing the user's transaction, if possible."""
+        if self.in_transaction:
+            settings = "SELECT current_setting(?), current_setting('lock_configuration')"
+            [(policy, is_locked)] = self._driver.fetch(settings, [_POLICY])
+            if is_locked:
+                return False
+            self._policy = self._policy or policy
+            self._driver.fetch(f"SET {_POLICY} = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
+        return True
+
+    def _restore_policy(self) -> None:
+        with suppress(DatabaseError):  # in a failed transaction, so it waits until that is over
+            if self._policy:
+                self._driver.fetch(f"SET {_POLICY} = ?", [self._policy])
+                self._policy = None
 
 
 def _names(effects: list[Effect]) -> set[str] | None:

@@ -33,7 +33,7 @@ def _measure(path: Path, *, has_synopses: bool) -> dict[str, float]:
     with aqua.connect(path, create=True, background=False) as connection:
 
         def ask() -> float:
-            return median(timed(partial(connection.answer, _QUERY))[0] for _ in range(9))
+            return median(timed(partial(connection.answer, _QUERY))[0] for _ in range(99))
 
         def append(first: int, batches: int, rows: int) -> float:
             each = (_rows(first + number * rows, rows) for number in range(batches))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -76,7 +76,7 @@ class Survey:
         self.suspected_keys: dict[TableName, set[tuple[str, ...]]] = {}
         self._rows: dict[TableName, int] = {}
         self._glimpses: dict[TableName, Glimpse] = {}
-        self.frequencies = cache(partial(frequencies, warehouse))
+        self._frequencies = cache(lambda table, column, _: frequencies(warehouse, table, column))
         users = (name for name in warehouse.tables() if name.schema.lower() != SCHEMA)
         self.tables = sorted(filter(self._is_readable, users))
 
@@ -90,6 +90,10 @@ class Survey:
         if table not in self._rows:
             self._rows[table] = self.warehouse.count(self.warehouse.table(table))
         return self._rows[table]
+
+    def frequencies(self, table: TableName, column: str) -> Frequencies:
+        """Exact, even within a later transaction: they are read again if the table may differ."""
+        return self._frequencies(table, column, self.warehouse.watch.mark(table))
 
     def glimpse(self, table: TableName) -> Glimpse:
         if table not in self._glimpses:

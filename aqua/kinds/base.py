@@ -21,6 +21,12 @@ class Unfollowable(Exception):  # noqa: N818 - an outcome, not an error
     """A synopsis cannot take a change in, and must be rebuilt."""
 
 
+class Changes(NamedTuple):
+    warehouse: Warehouse
+    deltas: Mapping[TableName, Delta]  # of those of a synopsis's tables that have changed
+    facts: Mapping[TableName, Facts]  # which have taken them in already
+
+
 class Design(ABC):
     """A synopsis that has been worked out, and not yet built."""
 
@@ -66,14 +72,8 @@ class Kind(ABC):
         """Raises ProgrammingError for options that make no sense."""
 
     @abstractmethod
-    def follow(
-        self,
-        warehouse: Warehouse,
-        synopsis: Synopsis,
-        deltas: Mapping[TableName, Delta],
-        facts: Mapping[TableName, Facts],
-    ) -> Synopsis:
-        """Take in the changes to its tables, whose facts already have. Raises Unfollowable."""
+    def follow(self, synopsis: Synopsis, changes: Changes) -> Synopsis:
+        """Take in the changes to its tables. Raises Unfollowable."""
 
     def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
         """For one that `follow` found untidy. The cost may be that of the whole synopsis."""

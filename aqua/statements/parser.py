@@ -3,8 +3,9 @@
 This works on tokens alone. Whatever is not Aqua's goes on as the text that the user wrote.
 """
 
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlglot import Dialect, TokenType, exp
 from sqlglot.errors import TokenError
@@ -30,6 +31,8 @@ from aqua.statements.model import (
 )
 from aqua.statements.words import Words, word_of
 from aqua.warehouse.change import Effect
+
+_Part = TypeVar("_Part")
 
 _OWN_WORDS = {"CREATE", "SHOW", "REFRESH", "DROP", "SET", "RESET"}
 _QUERY_WORDS = {"SELECT", "WITH", "FROM", "(", "VALUES", "TABLE", "PIVOT", "UNPIVOT"}
@@ -57,27 +60,22 @@ def only_reads(statement: Statement) -> bool:
 
 
 def parse_budget(text: str, dialect: Dialect) -> Budget:
-    try:
-        words = Words(dialect.tokenize(text), "")
-        budget = words.budget()
-        words.finish()
-    except (TokenError, ProgrammingError):
-        raise ProgrammingError(
-            f"a budget must be a share up to 100% or a size such as 500 MB, not {text}"
-        ) from None
-    return budget
+    problem = f"a budget must be a share up to 100% or a size such as 500 MB, not {text}"
+    return _alone(Words.budget, text, dialect, problem)
 
 
 def parse_table(text: str, dialect: Dialect) -> exp.Table:
+    problem = f"{text} is not a table's name; put unusual names in quotes"
+    return _alone(Words.table, text, dialect, problem)
+
+
+def _alone(read: Callable[[Words], _Part], text: str, dialect: Dialect, problem: str) -> _Part:
     try:
-        words = Words(dialect.tokenize(text), "")
-        table = words.table()
+        part = read(words := Words(dialect.tokenize(text), ""))
         words.finish()
     except (TokenError, ProgrammingError):
-        raise ProgrammingError(
-            f"{text} is not a table's name; put unusual names in quotes"
-        ) from None
-    return table
+        raise ProgrammingError(problem) from None
+    return part
 
 
 def _split(sql: str, dialect: Dialect) -> list[tuple[str, Statement]]:

@@ -12,7 +12,7 @@ from aqua.catalog.delta import Delta
 from aqua.catalog.model import Catalog, Synopsis
 from aqua.errors import DatabaseError, OperationalError
 from aqua.kinds import KINDS
-from aqua.kinds.base import Unfollowable
+from aqua.kinds.base import Changes, Unfollowable
 from aqua.tracker import Tracker
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
@@ -92,7 +92,7 @@ class Absorption:
             return synopsis
         if deltas := {table: one for table, one in found.items() if one and one.is_change}:
             try:
-                followed = kind.follow(warehouse, synopsis, deltas, facts)
+                followed = kind.follow(synopsis, Changes(warehouse, deltas, facts))
             except Unfollowable:
                 return synopsis
             versions = {table: facts[table].version for table in synopsis.versions}

@@ -1,17 +1,16 @@
 """Nested samples of a table's rows, each row stored with the rows it joins to."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from aqua.answer import Column
-from aqua.catalog.delta import Delta
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
-from aqua.kinds.base import Design, Kind, Plan
+from aqua.kinds.base import Changes, Design, Kind, Plan
 from aqua.kinds.identifiers import Identifier
 from aqua.kinds.sample import tidying
 from aqua.kinds.sample.design import SampleDesign
@@ -25,7 +24,6 @@ from aqua.rewriter.decline import Decline, each_possible, unsupported
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.outer_joins import simplify_left_joins
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.model import TableName
 
 # Unasked, a distinct sample takes up to this share of its table's room, to hold so many values.
 _SHARE, _VALUES, _FEWEST_VALUES = 0.18, 8_000, 1_500
@@ -36,14 +34,8 @@ class Sample(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return SampleDesign(definition, survey, links)
 
-    def follow(
-        self,
-        warehouse: Warehouse,
-        synopsis: Synopsis,
-        deltas: Mapping[TableName, Delta],
-        facts: Mapping[TableName, Facts],
-    ) -> Synopsis:
-        return Follower(warehouse, synopsis, facts).follow(deltas)
+    def follow(self, synopsis: Synopsis, changes: Changes) -> Synopsis:
+        return Follower(changes.warehouse, synopsis, changes.facts).follow(changes.deltas)
 
     def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
         return tidying.tidy(warehouse, synopsis, facts)

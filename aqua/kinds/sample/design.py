@@ -11,7 +11,7 @@ from sqlglot import exp
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.store import storage_name
-from aqua.catalog.survey import Survey, frequencies
+from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
 from aqua.kinds.base import Design
 from aqua.kinds.checks import check_options, counted_field, field_named, grouping_field, unusable
@@ -121,13 +121,13 @@ class SampleDesign(Design):
         layout.labels = self._groupings if definition.automatic else []
         layout.time, layout.locators = self._time(roles), self._locators(facts)
         if self._by_key:
-            self._fit_keys(warehouse, layout, definition.room(facts.version.rows))
+            self._fit_keys(layout, definition.room(facts.version.rows))
         return layout
 
-    def _fit_keys(self, warehouse: Warehouse, layout: Layout, room: float) -> None:
+    def _fit_keys(self, layout: Layout, room: float) -> None:
         """Fit the layout to the sizes of the keys."""
         table, [column] = self.definition.table, self.definition.columns
-        sizes, values = frequencies(warehouse, table, column)
+        sizes, values = self._survey.frequencies(table, column)
         layout.unit_rows = layout.counted_rows = int(sizes.max(initial=1))
         if self.definition.kind == "distinct" and len(sizes):
             cap = cap_for(sizes, values, room)

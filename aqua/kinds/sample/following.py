@@ -13,11 +13,11 @@ from aqua.kinds.base import Unfollowable
 from aqua.kinds.sample import copies, joins, placing, strata, whole_keys
 from aqua.kinds.sample.census import Census
 from aqua.kinds.sample.drawing import draw, draw_unkeyed
-from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout, Role
+from aqua.kinds.sample.layout import BOOST, BY_KEY, Layout
+from aqua.kinds.sample.stored import ALIAS, Stored
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
 
-_SAMPLE = "sample"
 _MOST_REPEATS = 0.25  # of the rows, beyond which they are better drawn with no key at all
 
 
@@ -29,10 +29,7 @@ class Follower:
         self._warehouse, self._synopsis, self._facts = warehouse, synopsis, facts
         self._layout = layout = Layout.from_json(synopsis.layout)
         self._own = facts[synopsis.definition.table]
-        self._storage = warehouse.own(synopsis.storage)
-        self._sample = trees.source(self._storage, _SAMPLE)
-        self._flags = [CAPPED] * bool(layout.cap)
-        self._drawn_names = [*layout.roles[0].columns.values(), BOOST, LEVEL, *self._flags]
+        self._stored = Stored(warehouse, synopsis.storage, layout)
 
     def follow(self, deltas: Mapping[TableName, Delta]) -> Synopsis:
         layout, definition = self._layout, self._synopsis.definition
@@ -45,11 +42,11 @@ class Follower:
         if tests := [
             test
             for role in layout.roles[1:]
-            if role.table in deltas and (test := self._is_rejoined(role, deltas[role.table]))
+            if role.table in deltas and (test := self._stored.is_rejoined(role, deltas[role.table]))
         ]:
-            self._rejoin(exp.or_(*tests))
+            self._stored.rejoin(exp.or_(*tests))
 
-        rows = self._warehouse.count(self._storage)
+        rows = self._warehouse.count(self._stored.table)
         is_over = rows > definition.room(self._own.version.rows)
         whole = sorted([*layout.roles, *layout.lapsed], key=lambda role: role.number)
         are_keys_back = len(joins.verified(whole, self._facts)) > len(layout.roles)
@@ -75,7 +72,7 @@ class Follower:
             self._follow_bands(delta)
             strata.extend(delta, layout, self._own)
             if layout.strata:
-                strata.follow(delta, layout, layout.strata, self._storage)
+                strata.follow(delta, layout, layout.strata, self._stored.table)
         is_regular = is_by_key or not layout.key or self._follow_key(delta)
         if layout.cap:
             self._follow_capped(delta)
@@ -89,9 +86,9 @@ class Follower:
     def _add_and_remove(self, delta: Delta, added: exp.Query, removed: exp.Query) -> None:
         earlier = {} if self._layout.key else copies.around(delta, self._layout)
         if delta.change.added:
-            self._add(self._draw(added, earlier.get(1)))
+            self._stored.add(self._draw(added, earlier.get(1)))
         if delta.change.removed:
-            self._remove(delta, self._draw(removed, earlier.get(-1)))
+            self._stored.remove(delta, self._draw(removed, earlier.get(-1)))
 
     def _follow_key(self, delta: Delta) -> bool:
         """Whether the key that rows are drawn by tells them all apart, before and after."""
@@ -124,10 +121,10 @@ class Follower:
         def part(rows: exp.Table | exp.Query, test: exp.Expr) -> exp.Select:
             return trees.select([exp.Star()], trees.source(rows, "rows"), where=[test])
 
-        stored = among_odd(_SAMPLE, (layout.roles[0].columns[name] for name in key))
-        layout.loose += warehouse.change(trees.delete(self._sample, stored))
+        stored = among_odd(ALIAS, (layout.roles[0].columns[name] for name in key))
+        layout.loose += warehouse.change(trees.delete(self._stored.source, stored))
         rows = warehouse.scratch(part(warehouse.table(delta.table), among_odd("rows", key)))
-        self._add(warehouse.scratch(draw_unkeyed(warehouse, rows, layout)))
+        self._stored.add(warehouse.scratch(draw_unkeyed(warehouse, rows, layout)))
         others = (part(delta.signed(sign), among_odd("rows", key).not_()) for sign in (1, -1))
         self._add_and_remove(delta, *others)
 
@@ -180,7 +177,7 @@ class Follower:
         def is_touched(value: exp.Expr) -> exp.Expr:
             return trees.exists(touched, delta.equal(name, value, trees.column(stored, "touched")))
 
-        in_sample = is_touched(trees.column(stored, _SAMPLE))
+        in_sample = is_touched(trees.column(stored, ALIAS))
         if delta.change.removed:  # a row that the cap left out may have to take its place
             whole = trees.source(warehouse.table(delta.table), "whole")
             found = trees.select(
@@ -189,80 +186,17 @@ class Follower:
             rows: exp.Query = whole_keys.unflagged(self._draw(found, None))
         else:
             kept = trees.select(
-                map(trees.column, self._drawn_names), self._sample, where=[in_sample]
+                map(trees.column, self._stored.drawn_names), self._stored.source, where=[in_sample]
             )
             rows = exp.union(kept, whole_keys.unflagged(drawn), distinct=False)
         chosen = warehouse.scratch(whole_keys.capped(warehouse, rows, layout))
-        layout.loose += warehouse.change(trees.delete(self._sample, in_sample))
-        self._add(chosen)
-        layout.capped = whole_keys.capped_values(warehouse, self._storage, layout)
+        layout.loose += warehouse.change(trees.delete(self._stored.source, in_sample))
+        self._stored.add(chosen)
+        layout.capped = whole_keys.capped_values(warehouse, self._stored.table, layout)
 
     def _draw(self, rows: exp.Query, earlier: copies.Copies | None) -> exp.Table:
         warehouse = self._warehouse
         return warehouse.scratch(draw(warehouse, rows, self._layout, earlier))
-
-    def _add(self, drawn: exp.Table) -> None:
-        warehouse, layout = self._warehouse, self._layout
-        if not warehouse.count(drawn):
-            return
-        joined = warehouse.scratch(joins.joined(warehouse, drawn, layout.roles, self._flags))
-        joins.find_flags(warehouse, joined, layout.roles)
-        names = [*joins.stored_names(layout.roles, every_flag=True), BOOST, LEVEL, *self._flags]
-        rows = trees.select(map(trees.column, names), joined)
-        rows = rows.order_by(*placing.order(warehouse, joined, layout))
-        layout.loose += placing.disorder(warehouse.change(trees.insert(self._storage, rows)))
-
-    def _remove(self, delta: Delta, drawn: exp.Table) -> None:
-        """Stored rows that are alike in all that was drawn can stand in for each other."""
-        warehouse, own = self._warehouse, self._layout.roles[0].columns
-        if not (expected := warehouse.count(drawn)):
-            return
-        contents = warehouse.fingerprint(
-            (delta.fields[n], trees.column(at)) for n, at in own.items()
-        )
-        likeness, times = trees.column("likeness"), trees.column("times")
-        whole = trees.named(warehouse.hash([contents, trees.column(LEVEL)]), likeness.name)
-        gone = trees.select(
-            [whole, trees.named(trees.count(), times.name)], drawn, group_by=[whole.this]
-        )
-        near = [
-            trees.column(own[name]).isin(query=trees.select([trees.column(own[name])], drawn))
-            for name in self._layout.locators
-            if delta.is_filled(name)
-        ]
-        place = trees.named(warehouse.row_id(_SAMPLE), "place")
-        candidates = trees.source(trees.select([place, whole], self._sample, where=near), "near")
-        number = exp.Window(this=exp.RowNumber(), partition_by=[likeness.copy()])
-        join = exp.Join(this=trees.source(gone, "gone"), using=[trees.name(likeness.name)])
-        places = trees.select([trees.column("place")], candidates, join).qualify(number <= times)
-        removed = warehouse.change(trees.delete(self._sample, place.this.isin(query=places)))
-        if removed != expected:
-            raise Unfollowable
-        self._layout.loose += removed
-
-    def _is_rejoined(self, role: Role, delta: Delta) -> exp.Expr | None:
-        """The test for the sampled rows whose partner in this role may have changed."""
-        assert role.link is not None
-        if not (delta.change.removed or role.flag):
-            return None  # each has its partner already, and the key is still unique
-        columns = [(delta.fields[name], trees.column(name)) for name in role.columns]
-        net = delta.net(role.link.key, self._warehouse.fingerprint(columns))
-        if not self._warehouse.count(keys := self._warehouse.scratch(net)):
-            return None
-        [parent] = (one for one in self._layout.roles if one.number == role.parent)
-        pairs = zip(role.link.columns, role.link.key, strict=True)
-        same = (
-            trees.column(parent.columns[c], _SAMPLE).eq(trees.column(k, "keys")) for c, k in pairs
-        )
-        return trees.exists(trees.source(keys, "keys"), *same)
-
-    def _rejoin(self, is_affected: exp.Expr) -> None:
-        warehouse = self._warehouse
-        if warehouse.count(trees.select([exp.true()], self._sample, where=[is_affected])):
-            names = map(trees.column, self._drawn_names)
-            drawn = warehouse.scratch(trees.select(names, self._sample, where=[is_affected]))
-            self._layout.loose += warehouse.change(trees.delete(self._sample, is_affected))
-            self._add(drawn)
 
     def _estimate_population(self) -> None:
         """It only guides the choice of a level."""
@@ -271,7 +205,7 @@ class Follower:
             layout.population = [self._own.version.rows]
             return
         boost = trees.column(BOOST)
-        counted = trees.select([boost, trees.count()], self._storage, group_by=[boost])
+        counted = trees.select([boost, trees.count()], self._stored.table, group_by=[boost])
         boosts, counts = self._warehouse.arrays(counted)
         rows = counts / np.minimum(layout.rate * np.exp2(boosts.astype(float)), 1)
         found: Sequence[float] = np.bincount(boosts, rows, len(layout.population)).tolist()

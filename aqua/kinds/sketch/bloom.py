@@ -14,11 +14,10 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Answer, Column
-from aqua.catalog.delta import Delta
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
-from aqua.kinds.base import Design, Kind, Plan, Result
+from aqua.kinds.base import Changes, Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
 from aqua.kinds.sketch import blocks
@@ -35,7 +34,6 @@ from aqua.rewriter.lookups import Lookup
 from aqua.rewriter.templates import Constants, Text
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.model import TableName
 from synopses.bloom import SHIFTS, blocks_for, holds
 from synopses.hashing import Words
 
@@ -47,14 +45,8 @@ class BloomFilters(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return _Design(definition, survey)
 
-    def follow(
-        self,
-        warehouse: Warehouse,
-        synopsis: Synopsis,
-        deltas: Mapping[TableName, Delta],
-        facts: Mapping[TableName, Facts],
-    ) -> Synopsis:
-        return blocks.follow(synopsis, deltas[synopsis.definition.table])
+    def follow(self, synopsis: Synopsis, changes: Changes) -> Synopsis:
+        return blocks.follow(synopsis, changes.deltas[synopsis.definition.table])
 
     def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:
         return blocks.tidy(warehouse, synopsis)

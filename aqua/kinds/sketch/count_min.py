@@ -14,11 +14,10 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Column
-from aqua.catalog.delta import Delta
 from aqua.catalog.links import LinkFinder
-from aqua.catalog.model import Definition, Facts, Synopsis
+from aqua.catalog.model import Definition, Synopsis
 from aqua.catalog.survey import Survey
-from aqua.kinds.base import Design, Kind, Plan, Result
+from aqua.kinds.base import Changes, Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
 from aqua.kinds.sketch import counters
@@ -34,7 +33,6 @@ from aqua.rewriter.ranges import never_null
 from aqua.rewriter.templates import Constants
 from aqua.settings import Settings
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.model import TableName
 from synopses.countmin import CountMin
 
 _HASH = trees.column("aqua hash")
@@ -46,14 +44,8 @@ class CountMins(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return _Design(definition, survey)
 
-    def follow(
-        self,
-        warehouse: Warehouse,
-        synopsis: Synopsis,
-        deltas: Mapping[TableName, Delta],
-        facts: Mapping[TableName, Facts],
-    ) -> Synopsis:
-        return counters.Follower(synopsis, deltas[synopsis.definition.table]).follow()
+    def follow(self, synopsis: Synopsis, changes: Changes) -> Synopsis:
+        return counters.Follower(synopsis, changes.deltas[synopsis.definition.table]).follow()
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
         """Where some values are far more frequent than the average."""

@@ -9,13 +9,12 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.answer import Column
-from aqua.catalog.delta import Delta
 from aqua.catalog.domains import stored_value
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
 from aqua.errors import ProgrammingError
-from aqua.kinds.base import Design, Kind, Plan, Result
+from aqua.kinds.base import Changes, Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options, grouping_field
 from aqua.kinds.identifiers import Identifier
 from aqua.kinds.sketch import registers, tallies
@@ -42,14 +41,8 @@ class HyperLogLogs(Kind):
     def design(self, definition: Definition, survey: Survey, links: LinkFinder) -> Design:
         return _Design(definition, survey)
 
-    def follow(
-        self,
-        warehouse: Warehouse,
-        synopsis: Synopsis,
-        deltas: Mapping[TableName, Delta],
-        facts: Mapping[TableName, Facts],
-    ) -> Synopsis:
-        delta = deltas[synopsis.definition.table]
+    def follow(self, synopsis: Synopsis, changes: Changes) -> Synopsis:
+        delta = changes.deltas[synopsis.definition.table]
         return (tallies.follow if synopsis.auxiliary else registers.follow)(synopsis, delta)
 
     def tidy(self, warehouse: Warehouse, synopsis: Synopsis, facts: Facts) -> Synopsis:

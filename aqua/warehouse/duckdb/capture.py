@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Hashable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache, cached
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from aqua import trees
 from aqua.answer import Parameters
-from aqua.warehouse.duckdb.logs import FIRST_UNCOMMITTED, ROW_ID
+from aqua.warehouse.duckdb.logs import FIRST_UNCOMMITTED, ROW_ID, Log
 from aqua.warehouse.duckdb.reach import OFFERED, PLACE, Reach, reach, used
 from aqua.warehouse.model import TableName
 
@@ -40,27 +43,9 @@ class Capture:
 
     def after(self, *, are_gone: bool) -> int:
         """Log those that it changed. Returns how many rows the transaction has appended."""
-        log, warehouse = self.log, self._warehouse
-        once = trees.select([exp.Star()], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED]).distinct(
-            PLACE
-        )
-        logged = log.signed(-1, trees.source(once, "before"))
-        if not are_gone:
-            is_reached = ROW_ID.isin(
-                query=trees.select([PLACE], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED])
-            )
-            now = log.signed(1, log.source, is_reached).select(ROW_ID)
-            both = trees.source(logged.select(PLACE).union(now, distinct=False), "both")
-            alike = exp.Window(this=trees.count(), partition_by=[PLACE.copy(), log.fingerprint()])
-            logged = trees.select(map(trees.column, logged.named_selects), both).qualify(
-                alike.eq(1)
-            )
-        if self.reached:
-            log.add(logged)
-        warehouse.drop(_BEFORE)
-        return warehouse.count(
-            trees.select([ROW_ID], log.source, where=[ROW_ID >= FIRST_UNCOMMITTED])
-        )
+        logging, dropping, counting = _statements(self._warehouse, self.log, are_gone=are_gone)
+        statements = [*[logging] * bool(self.reached), dropping, counting]
+        return int(self._warehouse.fetch("; ".join(statements))[0][0])
 
     def _set_aside(self, found: Reach, parameters: Parameters) -> bool:
         warehouse, source = self._warehouse, self.log.source
@@ -80,3 +65,22 @@ class Capture:
         if found.offer:
             warehouse.drop(OFFERED)
         return is_worthwhile
+
+
+_WRITTEN: LRUCache[Hashable, list[str]] = LRUCache(256)
+
+
+@cached(_WRITTEN, lambda _, log, are_gone: (log.name, log.source, are_gone), threading.Lock())
+def _statements(warehouse: DuckDB, log: Log, *, are_gone: bool) -> list[str]:
+    """Writing them takes as long as running them."""
+    earlier = trees.select([exp.Star()], _BEFORE, where=[PLACE < FIRST_UNCOMMITTED])
+    logged = log.signed(-1, trees.source(earlier.distinct(PLACE), "before"))
+    if not are_gone:
+        is_reached = ROW_ID.isin(query=earlier.select(PLACE, append=False))
+        now = log.signed(1, log.source, is_reached).select(ROW_ID)
+        both = trees.source(logged.select(PLACE).union(now, distinct=False), "both")
+        alike = exp.Window(this=trees.count(), partition_by=[PLACE.copy(), log.fingerprint()])
+        logged = trees.select(map(trees.column, logged.named_selects), both).qualify(alike.eq(1))
+    appended = trees.select([trees.count()], log.source, where=[ROW_ID >= FIRST_UNCOMMITTED])
+    dropping = exp.Drop(tables=[_BEFORE.copy()], kind="TABLE")
+    return [*map(warehouse.sql, (exp.insert(logged, warehouse.own(log.name)), dropping, appended))]

@@ -49,9 +49,6 @@ class Log:
     def fingerprint(self) -> exp.Expr:
         return hashing.fingerprint((one, trees.column(one.name)) for one in self._fields)
 
-    def add(self, rows: exp.Query) -> None:
-        self._warehouse.change(exp.insert(rows, self._warehouse.own(self.name)))
-
     def tail(self, rows: int) -> exp.Select | None:
         """The table's last rows, if it has so many. A checkpoint renumbers rows, but in order."""
         # Deleted rows leave gaps, so no row has a lower number than its position.

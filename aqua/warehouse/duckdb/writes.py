@@ -12,6 +12,8 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from sqlglot import exp
+
 from aqua.answer import Answer, Parameters
 from aqua.errors import DatabaseError, Error
 from aqua.warehouse.change import Effect
@@ -194,7 +196,7 @@ class Writer:
                 other.fetch("BEGIN")
                 log = other.log(table)
                 if tail := log.tail(trail.tail):
-                    log.add(tail)
+                    other.change(exp.insert(tail, other.own(log.name)))
                     other.fetch("COMMIT")
                     trail.tail = 0
         return not trail.tail

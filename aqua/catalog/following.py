@@ -9,7 +9,7 @@ from aqua import trees
 from aqua.catalog import domains
 from aqua.catalog.delta import GAIN, NET, NOW, Delta
 from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, Range, widened
-from aqua.catalog.profile import extremes
+from aqua.catalog.profile import extremes, is_rising
 
 # Added rows wear facts far less than removed ones, which leave designs less apt.
 _WEAR_OF_ADDED = 0.2
@@ -75,6 +75,8 @@ def _more_repeats(delta: Delta, key: tuple[str, ...], repeats: int) -> int:
     """The rise in the number of rows that have the same key as an earlier one."""
     warehouse = delta.warehouse
     if not repeats and (not delta.change.added or key in warehouse.declared_keys(delta.table)):
+        return 0
+    if delta.is_apart(key[:1]) and is_rising(warehouse, delta.change.rows, key[0]):
         return 0
     present = [trees.is_null(trees.column(name)).not_() for name in key]
     touched = delta.net(key).where(*present)

@@ -23,9 +23,15 @@ def profile(survey: Survey, table: TableName, version: Version) -> Facts:
     """Call in the transaction in which the version was read."""
     warehouse = survey.warehouse
     ranges, never_null = extremes(warehouse, table)
-    keys = [key for key in survey.likely_keys(table) if most_rows(warehouse, table, key) <= 1]
+    clustered, whole = survey.clustered(table), warehouse.table(table)
+    keys = [
+        key
+        for key in survey.likely_keys(table)
+        if (key[0] in clustered and is_rising(warehouse, whole, key[0]))
+        or most_rows(warehouse, table, key) <= 1
+    ]
     storage, domains = build_domains(survey, table)
-    clustered, life = survey.clustered(table), max(_LIFE * version.rows, _SHORTEST_LIFE)
+    life = max(_LIFE * version.rows, _SHORTEST_LIFE)
     return Facts(table, version, ranges, never_null, keys, clustered, domains, storage, life=life)
 
 
@@ -60,6 +66,18 @@ def extremes(
         if values == rows:
             never_null.append(field.name)
     return ranges, never_null
+
+
+def is_rising(warehouse: Warehouse, rows: exp.Table | exp.Query, column: str) -> bool:
+    """Whether each value exceeds the one before, which shows quickly that no two are equal."""
+    value = trees.column(column)
+    is_higher = trees.named(value > exp.Window(this=trees.call("lag", value)), "is_higher")
+    present = [trees.is_null(value).not_()]
+    steps = trees.source(
+        trees.select([is_higher], trees.source(rows, "rows"), where=present), "steps"
+    )
+    falls = trees.select([exp.true()], steps, where=[trees.column("is_higher").not_()])
+    return not warehouse.query(falls.limit(1))
 
 
 def most_rows(

@@ -159,3 +159,16 @@ def test_a_bad_value_leaves_no_mark_once_it_is_gone(memory, value, between):
     estimated(memory, "SELECT sum(x) FROM t")
     [facts] = store.load(memory._backend.warehouse).facts.values()
     assert (facts.ranges["x"], facts.never_null) == ((0, 99), ["i", "x"])
+
+
+@pytest.mark.parametrize(
+    ("ids", "is_key"), [("i", True), ("500000 - i", True), ("i - (i = 199999)::INT", False)]
+)
+def test_new_keys_beyond_the_old_are_checked_among_themselves(con, ids, is_key):
+    con.execute("CREATE SYNOPSIS s ON t USING uniform")
+    con.execute(
+        f"INSERT INTO t (id) SELECT {ids} FROM range(150000, 200000) r(i); REFRESH SYNOPSES"
+    )
+    [facts] = store.load(con._backend.warehouse).facts.values()
+    assert (facts.keys == [("id",)]) == is_key
+    assert audit(con) == {"s"}

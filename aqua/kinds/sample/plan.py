@@ -43,7 +43,8 @@ class SamplePlan(Plan):
             max(self._levels.holding(rows), self._first) for rows in (_FIRST_ROWS, _FEWEST_ROWS)
         )
         self._ample = self._levels.holding(_AMPLE_ROWS) if source.counts_values else self._last
-        self._identity = attempts.moments.text.sql, *known.tables
+        # What a template needed says little once its table has grown by a third.
+        self._identity = attempts.moments.text.sql, steps(max(pool.rows, 1)) // 2, *known.tables
         self._revisions = tuple(one.revision for one in known.synopses)
         self._is_even, self._unit_rows = not source.is_boosted, source.unit_rows
         self._is_capped = bool(source.layout.capped)

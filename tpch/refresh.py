@@ -63,6 +63,7 @@ def run(connection: Connection, names: list[str], build_ms: float) -> list[Refre
     connection.execute(_SAVE)
     found = []
     for name in sorted(names):
+        connection.execute("CHECKPOINT")  # so that neither pays for what came before
         writes = [timed(partial(connection.execute, sql)) for sql in FUNCTIONS[name]]
         upkeep_ms, _ = timed(partial(connection.execute, "REFRESH SYNOPSES"))
         rows, write_ms = sum(one.rowcount for _, one in writes), sum(ms for ms, _ in writes)

@@ -48,22 +48,29 @@ def _extremes(delta: Delta) -> tuple[dict[str, Range], list[str]]:
     ranges = widened(delta.before.ranges, added)
     never_null = {*delta.before.never_null} & {*filled}
     if delta.change.removed:
-        gone, filled = extremes(warehouse, table, delta.signed(-1))
-        # Many ends, such as a quantity of 1, are common enough to show in the first rows.
-        first = trees.select([exp.Star()], warehouse.table(table)).limit(_FIRST_ROWS)
-        seen, seen_filled = extremes(warehouse, table, first)
-        doubtful = {*seen_filled} - {*filled}
-        for name, ends in gone.items():
-            sides = zip(ends, ranges[name], seen.get(name, (None, None)), strict=True)
-            if any(
-                repr(end) == repr(whole) != repr(other) for end, whole, other in sides
-            ):  # NaN too
-                doubtful.add(name)
-        if doubtful:
+        # The oldest rows go all the time, and a range of ids or dates loses little by being wide.
+        names = delta.fields.keys() - delta.before.clustered
+        ends = _at_ends(ranges, names, *extremes(warehouse, table, delta.signed(-1), names))
+        if ends:  # many ends, such as a quantity of 1, are common enough to show early
+            first = trees.select([exp.Star()], warehouse.table(table)).limit(_FIRST_ROWS)
+            ends -= _at_ends(ranges, names, *extremes(warehouse, table, first, names))
+        if doubtful := {name for name, _ in ends}:
             found, filled = extremes(warehouse, table, only=doubtful)
-            ranges = {name: ends for name, ends in ranges.items() if name not in doubtful} | found
+            ranges = {name: one for name, one in ranges.items() if name not in doubtful} | found
             never_null |= {*filled}
     return ranges, [name for name in delta.fields if name in never_null]
+
+
+def _at_ends(
+    whole: dict[str, Range], names: set[str], ranges: dict[str, Range], filled: list[str]
+) -> set[tuple[str, str]]:
+    """The ends of columns' ranges that some rows reach, a NULL being one. As text, NaN is too."""
+    return {(name, "null") for name in names.difference(filled)} | {
+        (name, side)
+        for name, ends in ranges.items()
+        for side, end, limit in zip(Range._fields, ends, whole[name], strict=True)
+        if repr(end) == repr(limit)
+    }
 
 
 def _is_cheap(delta: Delta, key: tuple[str, ...]) -> bool:

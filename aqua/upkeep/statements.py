@@ -122,7 +122,7 @@ class _Builder:
         work.definitions += moved
         if failures := rebuilding.rebuild(reviser, work):
             raise failures[0]
-        return names
+        return [one.name for one in work.definitions]
 
     def _table(self, reference: exp.Table) -> TableName:
         table = self.user.resolve(reference)

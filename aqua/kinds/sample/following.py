@@ -18,6 +18,7 @@ from aqua.kinds.sample.stored import ALIAS, Stored
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
 
+_NOTICEABLE = 0.002
 _MOST_REPEATS = 0.25  # of the rows, beyond which they are better drawn with no key at all
 
 
@@ -80,8 +81,12 @@ class Follower:
             self._add_and_remove(delta, delta.signed(1), delta.signed(-1))
         else:
             self._follow_shared_keys(delta)
-        if layout.loose != loose or not layout.is_boosted:
+        # The first row with a boost must show, and otherwise only a large part of the sample.
+        if layout.loose - loose > _NOTICEABLE * layout.is_boosted * self._synopsis.rows:
             self._estimate_population()
+        else:
+            growth = self._own.version.rows / max(delta.before.version.rows, 1)
+            layout.population = [round(rows * growth) for rows in layout.population]
 
     def _add_and_remove(self, delta: Delta, added: exp.Query, removed: exp.Query) -> None:
         earlier = {} if self._layout.key else copies.around(delta, self._layout)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from sqlglot import exp
 
-from aqua import trees
 from aqua.errors import Error
 from aqua.warehouse.change import Change, Lag, Version, Watch
 from aqua.warehouse.duckdb import files, logs
@@ -38,6 +37,7 @@ class _Claim:
     then: Trail
     is_known: bool = False  # the snapshot has just what the trail told of
     reached: Version | None = None
+    is_log_taken: bool = False
 
     def version(self) -> Version:
         if self.reached is None:
@@ -57,11 +57,7 @@ class _Claim:
         if change is None or tail != self.then.tail:
             self.trail.doubt()
             return None
-        if change.added + change.removed > tail:
-            kept = self.warehouse.scratch(change.rows)
-            change = change._replace(rows=trees.select([exp.Star()], kept))
-            log.restart()
-        self.reached = change.version
+        self.reached, self.is_log_taken = change.version, change.added + change.removed > tail
         return change
 
 
@@ -140,6 +136,9 @@ class DuckDBWatch(Watch):
                 if query := now.query():
                     self.pinned[table] = warehouse.scratch_view(query)
             yield
+            for table, claim in self._claims.items():
+                if isinstance(claim, _Claim) and claim.is_log_taken:
+                    warehouse.log(table).restart()
             with ledger.committing([CATALOG.name]):
                 try:
                     warehouse.fetch("COMMIT")

@@ -56,7 +56,8 @@ class Background:
         self._pauses.append(None)
         try:
             while worker := self._worker:
-                worker.cancel()
+                if self.is_building or self._stopping.is_set():  # absorbing is soon over
+                    worker.cancel()
                 time.sleep(0.005)
             yield
         finally:
@@ -111,8 +112,8 @@ class Background:
                     return False
                 reviser = Reviser(worker)
                 reviser.absorb()
-                self.is_building = True
                 work = rebuilding.due(reviser, reviser.catalog.synopses)
+                self.is_building = bool(work.definitions or work.tables)
                 for failure in rebuilding.rebuild(reviser, work):
                     log.info("a synopsis stays stale: %s", failure)
                 return not self._pauses

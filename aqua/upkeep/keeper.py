@@ -65,7 +65,7 @@ class Keeper:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Have the catalog alone. Work in the background is given up, and resumed afterwards."""
+        """Have the catalog alone. A rebuild in the background is given up until afterwards."""
         with self._background.paused(), self._turn:
             yield
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 
@@ -17,6 +17,7 @@ from aqua.kinds.base import Design
 from aqua.tracker import Tracker
 from aqua.upkeep.absorption import Absorption, Broken, fits
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import TableName
 
 log = logging.getLogger("aqua")
@@ -38,12 +39,13 @@ class Reviser:
 
     def absorb(self, tables: Collection[TableName] | None = None, *, hurried: bool = False) -> None:
         """Take in what is known to have changed in some tables, or all."""
-        behind = self._behind(self.catalog.facts if tables is None else tables)
+        behind, is_settled = self._behind(self.catalog.facts if tables is None else tables)
         tracker, stored = self.tracker(), self.catalog.storage
         untidy = (one for one in self.catalog.synopses.values() if one.is_untidy and not hurried)
         behind |= {one.definition.table for one in untidy if not tracker.check(one).problem}
-        if behind:
-            self._commit([], [], None, behind, hurried=hurried)
+        if behind and is_settled:
+            with suppress(Overtaken):
+                self._commit([], [], None, behind, hurried=hurried)
         replaced = (one for one in self.catalog.synopses.values() if one.storage not in stored)
         if any(one.rows > _FLUSHED_ROWS for one in replaced):
             self.warehouse.flush()
@@ -58,21 +60,28 @@ class Reviser:
         """`profiled` are tables to take a fresh look at, beside those that need one."""
         read = [*profiled, *(table for design in designs for table in design.tables)]
         if designs or self.catalog.synopses:
-            self._commit(designs, removed, survey, self._behind(read), profiled=profiled)
+            self._commit(designs, removed, survey, self._behind(read)[0], profiled=profiled)
         self.warehouse.watch.follow_only(self.catalog.facts)
         if not self.catalog.synopses:
             self.warehouse.drop_own_schema()
         self.warehouse.flush()
 
-    def _behind(self, tables: Collection[TableName]) -> set[TableName]:
-        """Those that lag, with any others that a synopsis must follow at the same time."""
+    def _behind(self, tables: Collection[TableName]) -> tuple[set[TableName], bool]:
+        """Those that lag, with any others that a synopsis must follow at the same time.
+
+        And whether all that share a synopsis with them are settled. If not, following the rest now
+        would leave that synopsis to be rebuilt.
+        """
         tracker, behind = self.tracker(), set[TableName]()
         waiting = set(tables)
         while found := {table for table in waiting - behind if tracker.lag(table).rows}:
             behind |= found
             synopses = self.catalog.synopses.values()
             waiting = {t for one in synopses if found & one.versions.keys() for t in one.versions}
-        return behind
+        sharing = (
+            one.versions for one in self.catalog.synopses.values() if behind & one.versions.keys()
+        )
+        return behind, all(tracker.lag(table).is_settled for one in sharing for table in one)
 
     def _commit(
         self,
@@ -90,7 +99,7 @@ class Reviser:
         while True:
             try:
                 catalog = Catalog(dict(start.synopses), dict(start.facts))
-                with self._absorbing(catalog, {*behind, *tables}, hurried=hurried):
+                with self._absorbing(catalog, {*behind, *tables}, tables, hurried=hurried):
                     if survey:
                         self._build(catalog, designs, survey, tables, profiled)
                 self.catalog = catalog
@@ -101,11 +110,11 @@ class Reviser:
 
     @contextmanager
     def _absorbing(
-        self, catalog: Catalog, tables: set[TableName], *, hurried: bool
+        self, catalog: Catalog, tables: set[TableName], read: list[TableName], *, hurried: bool
     ) -> Iterator[None]:
         warehouse = self.warehouse
         claimed = catalog.connected(tables).intersection(warehouse.tables())
-        with warehouse.watch.transaction(claimed):
+        with warehouse.watch.transaction(claimed, read):
             store.prepare(warehouse)
             Absorption(warehouse, catalog, claimed, hurried=hurried).run(tables)
             yield

@@ -12,6 +12,10 @@ from aqua.warehouse.model import TableName
 SIGN = "aqua sign"  # 1 on a row that a table gained, and -1 on one that it lost
 
 
+class Overtaken(Exception):  # noqa: N818 - an outcome, not an error
+    """A table has changed since its lag was found, and must be verified again."""
+
+
 class Version(NamedTuple):
     """Equal versions of a table hold the same rows under the same columns."""
 
@@ -77,8 +81,13 @@ class Watch(ABC):
         """Keep this process's commits waiting. False, and no hold, if that would starve them."""
 
     @abstractmethod
-    def transaction(self, tables: Collection[TableName]) -> AbstractContextManager[None]:
-        """All or nothing, for changes to Aqua's schema. These tables stand still for it."""
+    def transaction(
+        self, tables: Collection[TableName], scanned: Collection[TableName]
+    ) -> AbstractContextManager[None]:
+        """All or nothing, for changes to Aqua's schema. These tables stand still for it.
+
+        `scanned` are those whose `version` it may ask.
+        """
 
     @abstractmethod
     def version(self, table: TableName) -> Version:
@@ -86,7 +95,11 @@ class Watch(ABC):
 
     @abstractmethod
     def change(self, table: TableName, since: Version) -> Change | None:
-        """Within the transaction, what `lag` had found. Later changes count from here on."""
+        """Within the transaction, what `lag` had found. Later changes count from here on.
+
+        None if the table has changed in a way that is not known. A transaction that scans nothing
+        is Overtaken instead, if that has yet to be verified.
+        """
 
     @abstractmethod
     def follow_only(self, tables: Collection[TableName]) -> None:

@@ -66,11 +66,11 @@ class Trail:
             self.tail + tail - then.tail,
         )
 
-    def claim(self) -> Trail:
-        """The tail is the transaction's from here. Writes to a lost table are logged again."""
-        then = replace(self)
-        self.tail, self.is_claimed, self.claims = 0, True, self.claims + 1
-        if self.is_lost:
+    def claim(self, *, is_scanned: bool) -> Trail:
+        """The tail is the transaction's, if it can use it. A lost table is logged again."""
+        then = replace(self, tail=self.tail if is_scanned or self.base else 0)
+        self.tail, self.is_claimed, self.claims = self.tail - then.tail, True, self.claims + 1
+        if self.is_lost and is_scanned:
             self.base, self.is_lost = None, False
         return then
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sqlglot import exp
 
 from aqua.errors import Error
-from aqua.warehouse.change import Change, Lag, Version, Watch
+from aqua.warehouse.change import Change, Lag, Overtaken, Version, Watch
 from aqua.warehouse.duckdb import files, logs
 from aqua.warehouse.duckdb.ledger import Ledger
 from aqua.warehouse.duckdb.parquet import Files
@@ -35,6 +35,7 @@ class _Claim:
     table: TableName
     trail: Trail
     then: Trail
+    may_wait: bool  # the transaction can as well be made later
     is_known: bool = False  # the snapshot has just what the trail told of
     reached: Version | None = None
     is_log_taken: bool = False
@@ -48,6 +49,8 @@ class _Claim:
         return self.reached
 
     def change(self, since: Version) -> Change | None:
+        if self.may_wait and not (self.is_known or self.then.is_lost):
+            raise Overtaken
         if not self.is_known or self.then.base != since:
             return None
         if not self.then.changed:
@@ -125,12 +128,14 @@ class DuckDBWatch(Watch):
         return self.ledger.holding_writers()
 
     @contextmanager
-    def transaction(self, tables: Collection[TableName]) -> Iterator[None]:
+    def transaction(
+        self, tables: Collection[TableName], scanned: Collection[TableName]
+    ) -> Iterator[None]:
         ledger, warehouse = self.ledger, self._warehouse
         views = {table: text for table in tables if (text := warehouse.definition(table))}
         ledger.expect_write()
         try:
-            self._begin(set(tables) - views.keys())
+            self._begin(set(tables) - views.keys(), scanned)
             for table, definition in views.items():
                 self._claims[table] = now = Files(warehouse, table, definition)
                 if query := now.query():
@@ -153,14 +158,20 @@ class DuckDBWatch(Watch):
             raise
         ledger.remember()
 
-    def _begin(self, tables: Collection[TableName]) -> None:
+    def _begin(self, tables: Collection[TableName], scanned: Collection[TableName]) -> None:
         ledger, claims = self.ledger, dict[TableName, _Claim]()
         with ledger.commits:
             ledger.notice(patient=True)
             with ledger.lock:
                 for table in tables:
                     trail = ledger.trails[table]
-                    claims[table] = _Claim(self._warehouse, table, trail, trail.claim())
+                    claims[table] = _Claim(
+                        self._warehouse,
+                        table,
+                        trail,
+                        trail.claim(is_scanned=table in scanned),
+                        not scanned,
+                    )
                 self._claims |= claims
             self._warehouse.fetch(_SNAPSHOT)
             # A write that takes no lock may have got into the snapshot, and not into the trail.
@@ -168,7 +179,10 @@ class DuckDBWatch(Watch):
             for table, one in claims.items():
                 is_still = is_noticed and not ledger.is_changing(table)
                 one.is_known = (
-                    is_still and one.trail.doubts == one.then.doubts and not one.then.is_lost
+                    is_still
+                    and one.trail.doubts == one.then.doubts
+                    and bool(one.then.base)
+                    and not one.then.is_lost
                 )
 
     def _release(self, *, is_committed: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,13 +18,15 @@ from aqua.tracker import Tracker
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
 
+log = logging.getLogger("aqua")
+
 # In a hurry, a synopsis is tidied only if its table is this small, or if it has outgrown its room
 # by a change of this share of the table.
 _QUICK_ROWS, _LARGE_SHARE = 1_000_000, 0.02
 
 
 class Broken(Exception):  # noqa: N818 - an outcome, not an error
-    """The transaction has failed, on a table's facts or on a named synopsis."""
+    """A table's facts, or a named synopsis, could not follow. Start again without that part."""
 
     def __init__(self, part: TableName | str) -> None:
         self.part = part
@@ -36,7 +39,10 @@ def _blaming(part: TableName | str) -> Iterator[None]:
     except OperationalError:
         raise  # such as a full disk, which is no fault of the part
     except DatabaseError as error:
+        log.warning("%s will be rebuilt", part, exc_info=True)
         raise Broken(part) from error
+    except Unfollowable:
+        raise Broken(part) from None
 
 
 class Absorption:
@@ -63,11 +69,7 @@ class Absorption:
             waiting = {table for one in sharing for table in one.versions} - self._deltas.keys()
         for synopsis in synopses:
             with _blaming(synopsis.definition.name):
-                followed = self._follow(synopsis)
-            if followed is None:
-                del catalog.synopses[synopsis.definition.name]
-            else:
-                catalog.synopses[synopsis.definition.name] = followed
+                record(self._warehouse, catalog, self._follow(synopsis))
 
     def _take(self, table: TableName) -> bool:
         """Move its facts on. Returns whether it has changed."""
@@ -83,18 +85,15 @@ class Absorption:
                 self._catalog.facts[table] = following.follow(delta, needed)
         return bool(delta and delta.is_change)
 
-    def _follow(self, synopsis: Synopsis) -> Synopsis | None:
-        """As it was, and so stale, if it cannot follow. None if it has outgrown its budget."""
+    def _follow(self, synopsis: Synopsis) -> Synopsis:
+        """As it was, and so stale, if one of its tables has changed in an unknown way."""
         warehouse, facts = self._warehouse, self._catalog.facts
         definition, kind = synopsis.definition, KINDS[synopsis.definition.kind]
         found = {table: self._deltas[table] for table in synopsis.versions if table in self._deltas}
         if not all(found.values()):
             return synopsis
         if deltas := {table: one for table, one in found.items() if one and one.is_change}:
-            try:
-                followed = kind.follow(synopsis, Changes(warehouse, deltas, facts))
-            except Unfollowable:
-                return synopsis
+            followed = kind.follow(synopsis, Changes(warehouse, deltas, facts))
             versions = {table: facts[table].version for table in synopsis.versions}
             synopsis = replace(followed, versions=versions, revision=uuid4().hex)
         changed = sum(one.change.added + one.change.removed for one in deltas.values())
@@ -104,11 +103,14 @@ class Absorption:
         if synopsis.is_untidy and found and (is_quick or not self._hurried):
             tidied = kind.tidy(warehouse, synopsis, facts[definition.table])
             synopsis = replace(tidied, is_untidy=False)
-        return synopsis if fits(synopsis) else None
+        return synopsis
 
 
-def fits(synopsis: Synopsis) -> bool:
-    """A sample can shrink to fit a budget in bytes, and a sketch cannot."""
+def record(warehouse: Warehouse, catalog: Catalog, synopsis: Synopsis) -> None:
+    """Or drop it, if it is a sketch that has outgrown its part of a budget in bytes."""
     definition = synopsis.definition
     can_shrink = synopsis.is_untidy or "rate" in definition.options
-    return can_shrink or not 0 < definition.most_rows < synopsis.rows
+    catalog.synopses[definition.name] = synopsis
+    if not can_shrink and 0 < definition.most_rows < synopsis.rows:
+        for name in catalog.synopses.pop(definition.name).tables:
+            warehouse.drop(warehouse.own(name))

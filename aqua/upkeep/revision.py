@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,12 +14,10 @@ from aqua.catalog.survey import Survey
 from aqua.errors import OperationalError
 from aqua.kinds.base import Design
 from aqua.tracker import Tracker
-from aqua.upkeep.absorption import Absorption, Broken, fits
+from aqua.upkeep.absorption import Absorption, Broken, record
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import TableName
-
-log = logging.getLogger("aqua")
 
 Progress = Callable[[str], None]
 
@@ -105,7 +102,6 @@ class Reviser:
                 self.catalog = catalog
                 return
             except Broken as broken:
-                log.warning("%s will be rebuilt", broken.part, exc_info=True)
                 start.discredit(broken.part)
 
     @contextmanager
@@ -141,6 +137,4 @@ class Reviser:
         for design in designs:
             self.progress(f"{next(steps)} Building {design.definition.name}")
             built = design.build(warehouse, catalog.facts)
-            built = replace(built, hash_family=warehouse.hash_family())
-            if fits(built):
-                catalog.synopses[design.definition.name] = built
+            record(warehouse, catalog, replace(built, hash_family=warehouse.hash_family()))

@@ -172,3 +172,27 @@ def test_new_keys_beyond_the_old_are_checked_among_themselves(con, ids, is_key):
     [facts] = store.load(con._backend.warehouse).facts.values()
     assert (facts.keys == [("id",)]) == is_key
     assert audit(con) == {"s"}
+
+
+def unlisted(con):
+    """Tables in Aqua's schema that the catalog does not know of."""
+    warehouse = con._backend.warehouse
+    names = store.own_tables(warehouse) - store.load(warehouse).storage
+    return {name for name in names if not name.startswith(("_catalog", "changes_"))}
+
+
+def test_a_sample_that_cannot_follow_leaves_nothing_behind(memory):
+    memory.execute("""
+        CREATE TABLE t AS SELECT md5(i::TEXT) AS id, 'k' || i % 3 AS kind FROM range(120000) r(i);
+        CREATE SYNOPSES BUDGET 20%; INSERT INTO t VALUES (NULL, 'rare')
+    """)
+    assert "stale" in memory.answer("SELECT kind, count(*) FROM t GROUP BY 1").reason
+    assert not unlisted(memory)
+
+
+def test_a_sketch_that_outgrows_a_budget_in_bytes_is_dropped(memory):
+    rows = "SELECT hash(i) >> 9 AS order_id, i % 5 AS x FROM range({}, {}) r(i)"
+    memory.execute(f"CREATE TABLE t AS {rows.format(0, 120_000)}; CREATE SYNOPSES BUDGET 3 MB")
+    assert lags(memory).keys() == {"t_sample", "t_bloom_order_id"}
+    memory.execute(f"INSERT INTO t {rows.format(120_000, 300_000)}; REFRESH SYNOPSES")
+    assert (lags(memory), unlisted(memory)) == ({"t_sample": 0}, set())

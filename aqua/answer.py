@@ -29,4 +29,5 @@ class Answer:
     uncertain_rows: list[int] = field(default_factory=list)
     max_missing_group: int = 0
     ignored_rows: int = 0
+    age_seconds: float = 0.0  # of the oldest snapshot that it rests on
     elapsed_ms: float = 0.0

@@ -45,5 +45,22 @@ class ReadOnlyError(ProgrammingError):
     """A read-only connection or server was asked to change something."""
 
 
-_KINDS: list[type[Error]] = [Error, DatabaseError, *DatabaseError.__subclasses__(), ReadOnlyError]
+class DisconnectedError(OperationalError):
+    """The connection to the warehouse was lost. The next statement makes a new one."""
+
+    @classmethod
+    def after(cls, place: str, cause: object) -> "DisconnectedError":
+        return cls(
+            f"the connection to {place} was lost, and with it any open transaction and whatever "
+            f"was SET; the next statement connects again ({str(cause).splitlines()[0]})"
+        )
+
+
+_KINDS: list[type[Error]] = [Error, DatabaseError, *DatabaseError.__subclasses__()]
+_KINDS += ReadOnlyError, DisconnectedError
 BY_NAME = {kind.__name__: kind for kind in _KINDS}
+
+
+def kind_of(error: Exception) -> type[Error]:
+    """For the exception of another PEP 249 driver."""
+    return next(filter(None, (BY_NAME.get(base.__name__) for base in type(error).__mro__)))

@@ -11,15 +11,12 @@ from aqua.catalog import store
 from aqua.catalog.model import Synopsis
 from aqua.kinds.checks import counted_field
 from aqua.kinds.sketch.bloom import might_contain
-from aqua.rewriter.ranges import decimal_places
 from aqua.tracker import Basis, Tracker
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.model import CATALOG, Field
+from aqua.warehouse.model import CATALOG
 
 FUNCTION = "might_contain"
 _NAME, _VALUE = trees.column("aqua name"), trees.column("aqua value")
-_TYPE = trees.call("typeof", _VALUE)
-_WHOLE = {"FLOAT": 10**6, "DOUBLE": 10**15}  # below these, no two whole numbers become one
 
 
 class Defined(NamedTuple):
@@ -46,14 +43,14 @@ def define(warehouse: Warehouse, sql: str, parameters: Parameters, obstacle: str
     for text in sorted(texts):
         synopsis = catalog.synopses.get(warehouse.normalise(exp.to_identifier(text, quoted=False)))
         is_filter = synopsis and synopsis.definition.kind == "bloom"
-        if synopsis and is_filter and synopsis.definition.table in warehouse.tables():
+        if synopsis and is_filter and warehouse.has(synopsis.definition.table):
             basis.add(warehouse, tracker, () if obstacle else synopsis.versions)
             problem = obstacle or tracker.check(synopsis).staleness
             reason = f"{text} may be stale: {problem}" if problem else reason
             names += [] if problem else [synopsis.definition.name]
             choice = choice.when(_NAME.eq(text), _test(warehouse, synopsis, is_fresh=not problem))
     message = trees.call("concat", exp.convert("there is no Bloom filter "), _NAME)
-    unknown = _failure(message)
+    unknown = warehouse.failure(message)
     body = choice.else_(unknown) if choice.args["ifs"] else unknown
     if not warehouse.define_function(FUNCTION, [_NAME.name, _VALUE.name], body):
         return Defined([], None)
@@ -66,26 +63,9 @@ def _test(warehouse: Warehouse, synopsis: Synopsis, *, is_fresh: bool) -> exp.Ex
     key = warehouse.as_value_of(field, _VALUE)
     keys = trees.select([trees.column(field.name)], warehouse.table(synopsis.definition.table))
     listed = trees.call("coalesce", trees.enclosed(key).isin(query=keys), exp.false())
-    message = exp.convert(f"{FUNCTION} takes one value; for a list, select it FROM unnest(list)")
     return (
         exp.case()
         .when(trees.is_null(_VALUE), exp.Null())
-        .when(_TYPE.like("%]"), _failure(message))
-        .when(_may_convert_column(warehouse, field), exp.true())
+        .when(warehouse.may_convert(field, _VALUE), exp.true())
         .else_(might_contain(warehouse, synopsis, key) if is_fresh else listed)
     )
-
-
-def _may_convert_column(warehouse: Warehouse, field: Field) -> exp.Expr:
-    """Then a value may equal others than the one it is cast to, and the filter cannot tell."""
-    if field.type == "VARCHAR":
-        return exp.and_(_TYPE.neq("VARCHAR"), _TYPE.like("ENUM%").not_())
-    if not field.family.numeric or field.is_float:
-        return exp.false()
-    size = exp.Abs(this=exp.TryCast(this=_VALUE.copy(), to=warehouse.data_type("DOUBLE")))
-    size = size * 10 ** (decimal_places(warehouse.data_type(field.type)) or 0)
-    return exp.or_(*(exp.and_(_TYPE.eq(kind), size >= most) for kind, most in _WHOLE.items()))
-
-
-def _failure(message: exp.Expr) -> exp.Expr:
-    return exp.cast(trees.call("error", message), "BOOLEAN")

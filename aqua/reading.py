@@ -4,9 +4,10 @@ sqlglot maps functions onto its own, and a few come back changed: date_add(day, 
 So it is told to read only those that the rewriter must understand, and to copy the rest.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
-from sqlglot import Dialect, TokenType, exp
+from sqlglot import Dialect, ErrorLevel, TokenType, exp
 from sqlglot.errors import ParseError
 from sqlglot.tokenizer_core import Token
 
@@ -15,17 +16,43 @@ _UNDERSTOOD |= {"coalesce", "ifnull", "nullif", "if", "greatest", "least", "colu
 _UNDERSTOOD |= {"abs", "round", "floor", "ceil", "ceiling", "sign", "sqrt", "ln", "exp"}
 _UNDERSTOOD |= {"pow", "power", "date_trunc", "datetrunc", "date_diff", "datediff", "strftime"}
 
+Rules = Mapping[type[exp.Expr], Callable[[Any], exp.Expr | None]]
 
-def read(tokens: list[Token], sql: str, dialect: Dialect) -> exp.Expr | None:
-    """The tree, in which each ? is numbered as $1, $2 and so on. None if it cannot be parsed."""
+TRUNCATES = "aqua truncates"  # marks a cast that drops a fraction, where others round
+
+
+def read(
+    tokens: list[Token], sql: str, dialect: Dialect, *, casts_intervals: bool = True
+) -> exp.Expr | None:
+    """The tree, in which each ? is a placeholder named 1, 2 and so on. None if it cannot be parsed.
+
+    `casts_intervals` if the engine takes INTERVAL '2 days' for a cast of that text.
+    """
     try:
-        [tree] = dialect.parser().parse(list(_prepared(tokens)), sql)
+        [tree] = dialect.parser().parse(list(_prepared(tokens, casts_intervals)), sql)
     except (ParseError, ValueError):
         return None
+    for node in list(tree.find_all(exp.Parameter)) if tree else ():
+        node.replace(exp.Placeholder(this=node.name))
     return tree
 
 
-def _prepared(tokens: list[Token]) -> Iterator[Token]:
+def lowered(tree: exp.Expr, rules: Rules) -> exp.Expr:
+    """A copy in which, from the leaves up, each node is replaced by what its rule gives, if any."""
+    root = exp.Paren(this=tree.copy())
+    for node in reversed([one for one in root.this.walk() if type(one) in rules]):
+        parent, key, index = node.parent, node.arg_key, node.index
+        if (new := rules[type(node)](node)) is not None:
+            parent.set(key, new, index)
+    result: exp.Expr = root.this.pop()
+    return result
+
+
+def write(tree: exp.Expr, dialect: Dialect, *, copy: bool = True) -> str:
+    return tree.sql(dialect, copy, unsupported_level=ErrorLevel.RAISE, comments=False)
+
+
+def _prepared(tokens: list[Token], casts_intervals: bool) -> Iterator[Token]:
     parameters = 0
     calls: list[str] = []
     for i, token in enumerate(tokens):
@@ -39,9 +66,9 @@ def _prepared(tokens: list[Token]) -> Iterator[Token]:
         if kind is TokenType.PLACEHOLDER:
             parameters += 1
             yield from (Token(TokenType.PARAMETER, "$"), Token.number(parameters))
-        elif _is_spelt_interval(tokens, i):
+        elif casts_intervals and _is_spelt_interval(tokens, i):
             yield from (Token(TokenType.VAR, "CAST"), Token(TokenType.L_PAREN, "("))
-        elif i and _is_spelt_interval(tokens, i - 1):
+        elif casts_intervals and i and _is_spelt_interval(tokens, i - 1):
             yield from (bare, Token(TokenType.ALIAS, "AS"), Token(TokenType.INTERVAL, "INTERVAL"))
             yield Token(TokenType.R_PAREN, ")")
         else:

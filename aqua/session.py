@@ -9,11 +9,9 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
-from sqlglot import exp
-
-from aqua import membership, trees, upkeep
+from aqua import membership, upkeep
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import DatabaseError, ProgrammingError, ReadOnlyError
+from aqua.errors import DatabaseError, DisconnectedError, ProgrammingError, ReadOnlyError
 from aqua.kinds.base import Result
 from aqua.planner import Planner
 from aqua.rewriter.block import BOUND_FUNCTIONS
@@ -24,7 +22,6 @@ from aqua.statements.parser import parse, parse_table
 from aqua.upkeep import Keeper
 from aqua.warehouse import adapter_for
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.change import Effect
 from aqua.warehouse.model import Access
 
 log = logging.getLogger("aqua")
@@ -95,10 +92,9 @@ class Session:
         """Insert the rows of an Arrow table or a data frame."""
         self._refuse_if_confined()
         target = parse_table(table, self.warehouse.dialect)
-        with self.warehouse.holding(data) as source:
-            rows = trees.select([exp.Star()], source)
-            sql = self.warehouse.sql(exp.Insert(this=target, expression=rows, by_name=by_name))
-            return self._run(Command(sql, Effect((target,), "append")), None)
+        answer = self.warehouse.append(target, data, by_name=by_name)
+        self._after_write()
+        return answer
 
     def _check_all(self, statements: Sequence[Statement | None]) -> None:
         """Find syntax errors and impossible settings before anything has run."""
@@ -112,6 +108,7 @@ class Session:
 
     def _run(self, statement: Statement | None, parameters: Parameters) -> Answer:
         self.warehouse.forget_functions()
+        self.warehouse.forget()
         if isinstance(statement, Query):
             return self._query(statement, parameters)
         if isinstance(statement, Explain):
@@ -143,6 +140,8 @@ class Session:
             return self._estimate(query, parameters, settings).answer
         except Decline as decline:
             reason = str(decline)
+        except DisconnectedError:
+            raise  # since the connection's settings went with it
         except DatabaseError as error:
             failure, reason = error, f"the estimate failed: {str(error).splitlines()[0]}"
         answer = self._exact(query, parameters)
@@ -180,7 +179,9 @@ class Session:
             with self._keeper.caught_up(behind.lagging, saving) as is_done:
                 if not is_done:
                     raise
-                return self._planner.estimate(self.warehouse, query, parameters, settings)
+                return self._planner.estimate(
+                    self.warehouse, query, parameters, settings, behind.lagging
+                )
 
     def _explain(self, query: Query, parameters: Parameters) -> Answer:
         rows: list[Row]
@@ -213,9 +214,13 @@ class Session:
         keeper, effect = self._keeper, command.effect
         with keeper.turn() if keeper and effect.is_exclusive else nullcontext():
             answer = self.warehouse.run(command.sql, parameters, effect)
-        if keeper and (effect.rows or effect.transaction) and not self.in_transaction:
-            keeper.after_write(self.warehouse)
+        if effect.rows or effect.transaction:
+            self._after_write()
         return answer
+
+    def _after_write(self) -> None:
+        if self._keeper and not self.in_transaction:
+            self._keeper.after_write(self.warehouse)
 
     def _define_bounds(self, sql: str) -> None:
         """An exact value is its own bound, so to the warehouse these functions do nothing."""

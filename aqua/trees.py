@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 
 from sqlglot import exp
 
+# Marks on Aqua's own nodes, for an adapter that must write them otherwise than a user's.
+REAL, SAME, ONCE = "aqua real", "aqua same", "aqua once"
+
 
 def name(text: str) -> exp.Identifier:
     return exp.Identifier(this=text, quoted=True)
@@ -41,6 +44,7 @@ def integer(value: int) -> exp.Expr:
 def real(value: float) -> exp.Expr:
     """A double. Without the exponent, engines would read a decimal."""
     literal = exp.Literal(this=f"{abs(value):.17e}", is_string=False)
+    literal.meta[REAL] = True
     return exp.Neg(this=literal) if value < 0 else literal
 
 
@@ -51,6 +55,10 @@ def double(value: exp.Expr) -> exp.Expr:
 def epoch(value: exp.Expr) -> exp.Expr:
     """Seconds since 1970."""
     return exp.Extract(this=exp.var("EPOCH"), expression=value.copy())
+
+
+def log2(value: exp.Expr) -> exp.Expr:
+    return exp.Log(this=integer(2), expression=value.copy())
 
 
 def count(value: exp.Expr | None = None) -> exp.Expr:
@@ -135,6 +143,18 @@ def select(
     return query
 
 
+def once(query: exp.Select) -> exp.Select:
+    """For a subquery whose outputs are dear to compute, and are read several times."""
+    query.meta[ONCE] = True
+    return query
+
+
+def passing(query: exp.Select, test: exp.Expr) -> exp.Select:
+    """The rows that pass a test on windows over them, with a column for its result."""
+    tested = source(query.select(named(test, "aqua passes")), "tested")
+    return select([exp.Star()], tested, where=[column("aqua passes")])
+
+
 def temporary(table: exp.Table, query: exp.Query, kind: str = "TABLE") -> exp.Create:
     properties = exp.Properties(expressions=[exp.TemporaryProperty()])
     return exp.Create(this=table.copy(), kind=kind, expression=query.copy(), properties=properties)
@@ -165,6 +185,12 @@ def update(
     )
 
 
+def sides(names: Iterable[str]) -> tuple[dict[str, exp.Expr], dict[str, exp.Expr]]:
+    """Some columns by name, in the table "old" and in the table "new"."""
+    old: dict[str, exp.Expr] = {text: column(text, "old") for text in names}
+    return old, {text: column(text, "new") for text in old}
+
+
 def merge(
     table: exp.Expr,
     other: exp.Expr,
@@ -192,8 +218,10 @@ def _assignments(values: Mapping[str, exp.Expr]) -> list[exp.Expr]:
 
 
 def same(one: exp.Expr, other: exp.Expr) -> exp.Expr:
-    """Equal, or both NULL."""
-    return exp.NullSafeEQ(this=enclosed(one.copy()), expression=enclosed(other.copy()))
+    """Equal, or both NULL. For values of one type."""
+    test = exp.NullSafeEQ(this=enclosed(one.copy()), expression=enclosed(other.copy()))
+    test.meta[SAME] = True
+    return test
 
 
 def exists(relation: exp.Expr, *conditions: exp.Expr) -> exp.Expr:

@@ -18,6 +18,7 @@ _STATUS: dict[type[errors.Error], int] = {
     errors.ReadOnlyError: 403,
     errors.InternalError: 500,
     errors.OperationalError: 503,
+    errors.DisconnectedError: 503,
 }
 
 

@@ -32,6 +32,7 @@ def serve(db: str, host: str, port: int, token: str | None, allow_writes: bool) 
     import uvicorn
 
     from aqua.session import Session
+    from aqua.warehouse import spoken
     from aqua.warehouse.model import Access
     from server.app import create_app
     from server.guards import is_loopback
@@ -45,7 +46,7 @@ def serve(db: str, host: str, port: int, token: str | None, allow_writes: bool) 
     with _listen(host, port) as listener, closing(Pool(Session.open(db, access, progress))) as pool:
         shown = f"[{host}]" if ":" in host else host
         mode = "" if allow_writes else ", read-only,"
-        progress(f"Serving {db}{mode} at http://{shown}:{listener.getsockname()[1]}")
+        progress(f"Serving {spoken(db)}{mode} at http://{shown}:{listener.getsockname()[1]}")
         config = uvicorn.Config(create_app(pool, token), log_level="warning")
         uvicorn.Server(config).run([listener])
 

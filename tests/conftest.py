@@ -7,12 +7,15 @@ from hypothesis import settings
 
 import aqua
 
-pytest.register_assert_rewrite("tests.support", "tests.tracker.audit", "tests.tracker.market")
+pytest.register_assert_rewrite(
+    "tests.support", "tests.engines.clients", "tests.tracker.audit", "tests.tracker.market"
+)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="Fail if an engine is not installed.")
     parser.addoption("--kills", type=int, default=10, help="How often the crash test kills Aqua.")
 
 

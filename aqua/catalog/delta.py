@@ -9,10 +9,9 @@ from aqua import trees
 from aqua.catalog.model import Facts, Range
 from aqua.catalog.profile import extremes
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.change import SIGN, Change
+from aqua.warehouse.change import GAIN, SIGN, Change
 
 NET, NOW = trees.column("aqua net"), trees.column("aqua now")
-GAIN = trees.total(trees.column(SIGN))
 
 
 class Delta:

@@ -13,7 +13,7 @@ from aqua.catalog.model import SMALL_TABLE_ROWS, Domain, Facts
 from aqua.catalog.store import storage_name
 from aqua.catalog.survey import Survey
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.change import SIGN
+from aqua.warehouse.change import GAIN, SIGN
 from aqua.warehouse.model import Family, Field, TableName
 
 HOUR, DAY = 3600, 86_400
@@ -51,7 +51,7 @@ def build_domains(survey: Survey, table: TableName) -> tuple[str | None, list[Do
     }
     outputs = [trees.named(trees.column(name), stored) for stored, name in layout.items()]
     counts = [trees.named(exp.cast(trees.integer(0), "BIGINT"), one) for one in (_NUMBER, _ROWS)]
-    warehouse.create(storage, trees.select([*counts, *outputs], source).limit(0))
+    warehouse.create(storage, trees.select([*counts, *outputs], source).limit(0), [_NUMBER])
 
     domains = []
     for number, (columns, grain) in enumerate(wanted):
@@ -66,16 +66,13 @@ def build_domains(survey: Survey, table: TableName) -> tuple[str | None, list[Do
     return storage, domains
 
 
-def adjust(warehouse: Warehouse, facts: Facts, changed: exp.Query, gain: exp.Expr) -> list[Domain]:
-    """Take in changed rows. `gain` is the aggregate that counts them, less those removed."""
+def adjust(warehouse: Warehouse, facts: Facts, changed: exp.Query) -> list[Domain]:
+    """Take in changed rows."""
     storage = warehouse.own(str(facts.storage))
     fields = {field.name: field for field in warehouse.fields(facts.table)}
     for domain in facts.domains:
-        values = _listed(warehouse, facts.table, domain, changed, gain)
-        old, new = (
-            {name: trees.column(name, side) for name in values.named_selects}
-            for side in ("old", "new")
-        )
+        values = _listed(warehouse, facts.table, domain, changed, GAIN)
+        old, new = trees.sides(values.named_selects)
         updated: dict[str, exp.Expr] = {_ROWS: old[_ROWS] + new[_ROWS]}
         on: list[exp.Expr] = [old[_NUMBER].eq(domain.number)]
         for name in domain.columns:
@@ -86,7 +83,7 @@ def adjust(warehouse: Warehouse, facts: Facts, changed: exp.Query, gain: exp.Exp
                 for end, pick in ((stored_first(name), "least"), (stored_last(name), "greatest")):
                     updated[end] = trees.call(pick, old[end], new[end])
         # A value that came and went is left out. A stretch may have new ends with as many rows.
-        is_wanted = exp.true() if domain.grain else gain.neq(0)
+        is_wanted = exp.true() if domain.grain else GAIN.neq(0)
         warehouse.change(
             trees.merge(
                 trees.source(storage, "old"),
@@ -162,9 +159,11 @@ def _keys(value: exp.Expr, field: Field, grain: int) -> list[exp.Expr]:
 
 
 def telling_apart(value: exp.Expr, field: Field) -> list[exp.Expr]:
-    """Keys that part any values which an expression could: 0.0 equals -0.0, but not as text."""
-    zero = exp.case().when(value.eq(0), exp.cast(value, "TEXT"))
-    return [value, zero] if field.is_float else [value]
+    """Keys that part any values which an expression could: 0.0 and -0.0, or 1.0 and 1.00."""
+    text = exp.cast(value, "TEXT")
+    if field.type == "DECIMAL":
+        return [value, text]
+    return [value, exp.case().when(value.eq(0), text)] if field.is_float else [value]
 
 
 def counts(storage: exp.Table, domain: Domain, columns: Sequence[str]) -> exp.Select:

@@ -7,9 +7,10 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog import domains
-from aqua.catalog.delta import GAIN, NET, NOW, Delta
+from aqua.catalog.delta import NET, NOW, Delta
 from aqua.catalog.model import SMALL_TABLE_ROWS, Facts, Range, widened
 from aqua.catalog.profile import extremes, is_rising
+from aqua.warehouse.change import GAIN
 
 # Added rows wear facts far less than removed ones, which leave designs less apt.
 _WEAR_OF_ADDED = 0.2
@@ -37,7 +38,7 @@ def follow(delta: Delta, needed: Collection[frozenset[str]]) -> Facts:
         never_null=never_null,
         keys=sorted(key for key, count in repeats if not count),
         repeats=[(key, count) for key, count in repeats if count],
-        domains=domains.adjust(delta.warehouse, facts, change.rows, GAIN) if facts.storage else [],
+        domains=domains.adjust(delta.warehouse, facts, change.rows) if facts.storage else [],
         life=0 if has_outgrown else facts.life - _WEAR_OF_ADDED * change.added - change.removed,
     )
 

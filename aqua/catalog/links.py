@@ -107,18 +107,17 @@ class LinkFinder:
             for key in self._survey.glimpse(table).unique
             if self._survey.glimpse(table).columns[key].field.family is Family.TEXT
         ]
-        codes = None
-        for number, (table, key) in enumerate(owners):
-            outputs = [
-                trees.named(trees.integer(number), "owner"),
-                trees.named(trees.column(key), "code"),
-            ]
-            part = trees.select(outputs, self._warehouse.table(table))
-            if codes is None:
-                codes = self._warehouse.scratch(part)
-            else:
-                self._warehouse.query(exp.insert(part, codes))
-        return None if codes is None else (codes, owners)
+        parts: list[exp.Query] = [
+            trees.select(
+                [
+                    trees.named(trees.integer(number), "owner"),
+                    trees.named(trees.column(key), "code"),
+                ],
+                self._warehouse.table(table),
+            )
+            for number, (table, key) in enumerate(owners)
+        ]
+        return (self._warehouse.scratch(_united(parts)), owners) if parts else None
 
     def _fits(self, table: TableName, link: Link) -> bool:
         own = {field.name: field for field in self._warehouse.fields(table)}
@@ -147,6 +146,14 @@ def join_condition(link: Link, own: str, target: str) -> exp.Expr:
         trees.column(column, own).eq(trees.column(key, target))
         for column, key in zip(link.columns, link.key, strict=True)
     )
+
+
+def _united(parts: list[exp.Query]) -> exp.Query:
+    """In halves, so that many nest no deeper than they must."""
+    if half := len(parts) // 2:
+        sides = (_united(some).subquery() for some in (parts[:half], parts[half:]))
+        return exp.union(*sides, distinct=False)
+    return parts[0]
 
 
 def _stems(fields: list[Field]) -> dict[str, str]:

@@ -84,6 +84,7 @@ class Definition:
     automatic: bool = False  # chosen by CREATE SYNOPSES, and replaced by the next one
     cells: list[str] = field(default_factory=list)  # as in BY (a, b)
     most_rows: int = 0  # its part of a budget in bytes, which stays as the table grows
+    snapshot: bool = False  # its tables need not be tracked
 
     def room(self, table_rows: int) -> float:
         """The most rows that a sample may have."""

@@ -11,12 +11,11 @@ from aqua.catalog.model import Facts, Range
 from aqua.catalog.survey import Survey
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Version
-from aqua.warehouse.model import Family, TableName
+from aqua.warehouse.model import TableName
 
 # A table is looked at afresh once so many times its rows have been removed, which keeps the cost of
 # that in proportion to the change.
 _LIFE, _SHORTEST_LIFE = 3, 20_000
-_TIMES = (Family.DATE, Family.TIMESTAMP)
 
 
 def profile(survey: Survey, table: TableName, version: Version) -> Facts:
@@ -27,7 +26,8 @@ def profile(survey: Survey, table: TableName, version: Version) -> Facts:
     keys = [
         key
         for key in survey.likely_keys(table)
-        if (key[0] in clustered and is_rising(warehouse, whole, key[0]))
+        if key in warehouse.declared_keys(table)
+        or (key[0] in clustered and is_rising(warehouse, whole, key[0]))
         or most_rows(warehouse, table, key) <= 1
     ]
     storage, domains = build_domains(survey, table)
@@ -50,7 +50,7 @@ def extremes(
         for end in (exp.Min(this=value.copy()), exp.Max(this=value.copy())):
             if field.family.numeric:
                 outputs.append(trees.double(end))
-            elif field.family in _TIMES:
+            elif field.family.temporal:
                 outputs.append(trees.double(trees.epoch(end)))
             else:
                 outputs.append(exp.Null())
@@ -61,7 +61,7 @@ def extremes(
         values, low, high = found[3 * position : 3 * position + 3]
         if low is not None and high is not None:
             ranges[field.name] = Range(low, high)
-        elif values and field.family in _TIMES:  # an infinite date has no epoch
+        elif values and field.family.temporal:  # an infinite date has no epoch
             ranges[field.name] = Range(-math.inf, math.inf)
         if values == rows:
             never_null.append(field.name)
@@ -70,6 +70,8 @@ def extremes(
 
 def is_rising(warehouse: Warehouse, rows: exp.Table | exp.Query, column: str) -> bool:
     """Whether each value exceeds the one before, which shows quickly that no two are equal."""
+    if not warehouse.traits.has_row_order:
+        return False
     value = trees.column(column)
     is_higher = trees.named(value > exp.Window(this=trees.call("lag", value)), "is_higher")
     present = [trees.is_null(value).not_()]

@@ -88,7 +88,7 @@ class Survey:
 
     def rows(self, table: TableName) -> int:
         if table not in self._rows:
-            self._rows[table] = self.warehouse.count(self.warehouse.table(table))
+            self._rows[table] = self.warehouse.rough_rows(table)
         return self._rows[table]
 
     def frequencies(self, table: TableName, column: str) -> Frequencies:
@@ -110,10 +110,13 @@ class Survey:
         return sorted(keys.union((name,) for name in self.glimpse(table).unique))
 
     def clustered(self, table: TableName) -> list[str]:
-        """The columns whose values rise or fall with the rows' places in the table."""
+        """The columns on which a filter lets the warehouse skip most of the table."""
+        if not self.warehouse.traits.has_row_order:
+            return self.warehouse.indexed(table)
+        # Then they are those whose values rise or fall with the rows' places.
         glimpse, values = self.glimpse(table), {}
         for name, seen in glimpse.columns.items():
-            if seen.field.family in (Family.DATE, Family.TIMESTAMP):
+            if seen.field.family.temporal:
                 values[name] = trees.epoch(trees.column(name))
             elif seen.field.family.numeric and not seen.field.is_float:
                 values[name] = trees.double(trees.column(name))
@@ -138,8 +141,8 @@ class Survey:
         outputs = [trees.count()]
         for field in fields:
             value = trees.column(field.name)
-            hashed = self.warehouse.hash([value])
-            width = exp.Avg(this=exp.Length(this=exp.cast(value, "TEXT")))
+            hashed = self.warehouse.fingerprint([(field._replace(is_unsteady=False), value)])
+            width = trees.double(exp.Avg(this=exp.Length(this=exp.cast(value, "TEXT"))))
             varying = field.family in (Family.TEXT, Family.OTHER)
             distinct = trees.count_distinct(hashed if field.family is Family.OTHER else value)
             outputs += [trees.count(value), distinct, width if varying else exp.Null()]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from datetime import timedelta
 from typing import IO, Any
 
 import click
@@ -109,6 +110,10 @@ def _provenance(answer: Answer) -> str:
         notes += f" Rows that may not belong: {numbers}."
     if answer.max_missing_group:
         notes += f" Groups of up to {answer.max_missing_group:,} rows may be missing."
+    if answer.age_seconds:
+        notes += (
+            f" It rests on a snapshot taken {timedelta(seconds=round(answer.age_seconds))} ago."
+        )
     return (
         f"Estimated in {answer.elapsed_ms:,.1f} ms from {', '.join(answer.synopses)}, "
         f"at {100 * answer.confidence:g}% confidence.{notes}"

@@ -40,7 +40,7 @@ def connect(
     progress: Callable[[str], None] | None = None,
     **settings: Any,
 ) -> Connection:
-    """Connect to a DuckDB file, ":memory:", or the http:// or https:// address of an Aqua server.
+    """Connect to a database file, ":memory:", or the address of a warehouse or an Aqua server.
 
     `read_only` shares a file with other readers, and `create` makes one that is missing. `token`
     is a server's. `progress` is told of each step of a build; by default a terminal shows them.

@@ -46,15 +46,17 @@ class BlockPlanner:
         synopses = [one for one in self.catalog.synopses.values() if one.definition.table in tables]
         fresh = []
         for synopsis in synopses:
-            problem, settled, _ = self._tracker.check(synopsis, tables)
+            problem, settled, *_ = self._tracker.check(synopsis, tables)
             if not settled:
                 raise Postponed(f"{synopsis.definition.name} may be stale: {problem}")
             fresh += [] if problem else [synopsis]
-        return Knowledge(block, self.warehouse, self._tracker, fresh, is_repeatable=steady)
+        return Knowledge(
+            block, self.warehouse, self._tracker, fresh, self.basis.scanned, is_repeatable=steady
+        )
 
     def shortest(self, known: Knowledge, columns: Sequence[Column]) -> Plan:
         exact: list[Plan] = []
-        for kind in dict.fromkeys(KINDS.values()):
+        for kind in () if self.basis.age else dict.fromkeys(KINDS.values()):
             own = [one for one in known.synopses if KINDS[one.definition.kind] is kind]
             with suppress(Decline):
                 exact += kind.exact_plans(own, known, columns)

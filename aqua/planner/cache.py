@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from sqlglot.errors import SqlglotError
 from aqua.answer import Parameters
 from aqua.catalog import store
 from aqua.catalog.model import SMALL_TABLE_ROWS, Catalog
-from aqua.errors import DatabaseError, NotSupportedError
+from aqua.errors import DatabaseError, DisconnectedError, NotSupportedError
 from aqua.kinds.base import Plan, Result
 from aqua.planner.planning import Planning, noticed
 from aqua.rewriter.aggregates import ESTIMATED
@@ -24,10 +24,12 @@ from aqua.settings import Settings
 from aqua.statements.model import Query
 from aqua.tracker import Basis
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import CATALOG, TableName
 
 _TEMPLATES = 2_000
 _MOST_TOKENS = 100_000
+_TRIES = 3
 # A synopsis that lags by up to this share still shows whether catching up is worth the wait.
 _TELLING = 0.1
 
@@ -46,36 +48,68 @@ class Planner:
         self._lock = threading.Lock()
 
     def estimate(
-        self, warehouse: Warehouse, query: Query, parameters: Parameters, settings: Settings
+        self,
+        warehouse: Warehouse,
+        query: Query,
+        parameters: Parameters,
+        settings: Settings,
+        absorbed: Collection[TableName] = (),
     ) -> Result:
-        """Raises Decline, and any error that the warehouse finds in the query."""
+        """Raises Decline, and any error that the warehouse finds in the query.
+
+        `absorbed` are tables whose synopses have caught up since the statement began.
+        """
         if settings.error == 0:
             raise Decline("the error target is 0")
         if warehouse.in_transaction:
             raise Decline("a transaction is open, and may see other rows than the synopses hold")
         if not query.tokens:
             raise Decline("EXPLAIN ANALYZE measures the warehouse's own plan")
+        for _ in range(_TRIES):
+            with suppress(Overtaken), warehouse.watch.steady():
+                return self._estimate(warehouse, query, parameters, settings, absorbed)
+        raise Behind({}, 0.0)
+
+    def _estimate(
+        self,
+        warehouse: Warehouse,
+        query: Query,
+        parameters: Parameters,
+        settings: Settings,
+        absorbed: Collection[TableName],
+    ) -> Result:
         if not self._is_promising(warehouse, query):
             raise Decline("the query has no aggregate that can be estimated")
         if len(query.tokens) > _MOST_TOKENS:
             raise unsupported("a query this large")
-        constants = Constants(query, parameters, warehouse.dialect)
+        constants = Constants(query, parameters, warehouse)
         (outcome, basis, is_renamed), lagging = self._entry(warehouse, constants)
-        if basis.share(lagging) > max(settings.staleness, _TELLING if settings.min_gain else 0):
-            raise _behind(basis, lagging)
+
+        def ignored(lagging: dict[TableName, int] | None, most: float) -> dict[TableName, int]:
+            """Later commits are no part of this answer, unless it reads their tables."""
+            if lagging is None:
+                raise _behind(basis, None)
+            found = {t: n for t, n in lagging.items() if t not in absorbed or t in basis.scanned}
+            if basis.share(found) > most:
+                raise _behind(basis, found)
+            return found
+
+        ignored(lagging, max(settings.staleness, _TELLING if settings.min_gain else 0))
         if isinstance(outcome, str):
             raise Decline(outcome)
+        # It is checked again after reading, since a commit meanwhile could have shown in one table
+        # and not in another.
         try:
             result = outcome.answer(warehouse, constants, settings)
         except NotWorthwhile:
             raise
         except (Decline, DatabaseError):
-            _require_current(basis, warehouse, settings)
+            ignored(basis.lagging(warehouse), settings.staleness)
             raise
-        lagging = _require_current(basis, warehouse, settings)
-        if lagging and result.answer.exact:
-            raise _behind(basis, lagging)
-        result.answer.ignored_rows = sum(lagging.values())
+        lagging = ignored(
+            basis.lagging(warehouse), 0 if result.answer.exact else settings.staleness
+        )
+        result.answer.ignored_rows, result.answer.age_seconds = sum(lagging.values()), basis.age
         if is_renamed:
             result.answer.columns = warehouse.describe(query.sql, parameters)
         return result
@@ -86,10 +120,12 @@ class Planner:
         """Statements after which a query that runs exactly should be estimated, if any."""
         if settings.error == 0 or warehouse.in_transaction or len(query.tokens) > _MOST_TOKENS:
             return []
-        constants = Constants(query, parameters, warehouse.dialect)
+        constants = Constants(query, parameters, warehouse)
         try:
             planning = Planning(warehouse, store.load(warehouse), constants, Basis(None))
             return planning.advise(constants.parse()[0], settings)
+        except DisconnectedError:
+            raise
         except (Decline, DatabaseError, RecursionError, SqlglotError):
             return []  # the query may fail on some row, or be beyond Aqua
 
@@ -167,15 +203,5 @@ class Planner:
             self._cache[key] = value
 
 
-def _require_current(
-    basis: Basis, warehouse: Warehouse, settings: Settings
-) -> dict[TableName, int]:
-    """After reading, since a commit meanwhile could have shown in one table and not in another."""
-    lagging = basis.lagging(warehouse)
-    if lagging is None or basis.share(lagging) > settings.staleness:
-        raise _behind(basis, lagging)
-    return lagging
-
-
 def _behind(basis: Basis, lagging: dict[TableName, int] | None) -> Behind:
-    return Behind(lagging or dict.fromkeys(basis.versions, 0), basis.exact_seconds)
+    return Behind(dict.fromkeys(basis.versions, 0) | (lagging or {}), basis.exact_seconds)

@@ -88,6 +88,7 @@ class Planning:
         if any(len(columns) != len(block.outputs) for block in blocks):
             raise unsupported("a select list that the warehouse expands")
         steady &= is_repeatable(self.constants.query.tokens, self.warehouse)
+        steady &= not self.constants.names_a_day
         known = [self._blocks.knowledge(block, steady) for block in blocks]
         self.basis.exact_seconds = sum(sum(exact_seconds(one)) for one in known)
         if isinstance(form, Block):

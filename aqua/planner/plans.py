@@ -162,20 +162,26 @@ class UnionPlan(Plan):
 
     def _sorting(self, warehouse: Warehouse, rows: list[Row], places: list[int]) -> Rendered:
         """A query that gives the rows' positions in order, by the warehouse's rules."""
-        lists = {f"p{at}": [row[at] for row in rows] for at in places} | {
-            "position": [*range(len(rows))]
-        }
-        outputs = [
-            trees.named(trees.call("unnest", exp.Placeholder(this=name)), name) for name in lists
+        values = {f"p{n}_{at}": row[at] for n, row in enumerate(rows) for at in places}
+        kinds = {at: warehouse.data_type(self._columns[at].type) for at in places}
+        typed = [
+            (
+                n,
+                *(
+                    exp.Cast(this=exp.Placeholder(this=f"p{n}_{at}"), to=kinds[at].copy())
+                    for at in kinds
+                ),
+            )
+            for n in range(len(rows))
         ]
-        query = trees.select(
-            [trees.column("position")], trees.source(trees.select(outputs), "listed")
-        )
-        for item, at in zip(self._union.order, places, strict=True):
-            kind = warehouse.data_type(self._columns[at].type)
-            typed = exp.Cast(this=trees.column(f"p{at}"), to=kind)
-            query = query.order_by(exp.Ordered(**item.args | {"this": typed}))
-        return Rendered(warehouse.sql(query.order_by(trees.column("position"))), lists)
+        names = ["position", *(f"p{at}" for at in kinds)]
+        listed = exp.values(typed, "listed", names)
+        order = [
+            exp.Ordered(**item.args | {"this": trees.column(f"p{at}")})
+            for item, at in zip(self._union.order, places, strict=True)
+        ]
+        query = trees.select([trees.column("position")], listed)
+        return Rendered(warehouse.sql(query.order_by(*order, trees.column("position"))), values)
 
 
 def _bounds(

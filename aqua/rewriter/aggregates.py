@@ -31,10 +31,10 @@ _Smooth = Callable[[Frame], Estimate]
 _COUNTS = {"count", "count_star"}
 _SUMS = {"sum", "fsum", "sumkahan", "kahan_sum", "count_if", "countif"}
 MEANS = {"avg", "mean", "favg"}
-_SPREADS = {"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"}
+_SPREADS = {"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop", "std"}
 _RELATIONS = {"covar_samp", "covar_pop", "corr", "regr_slope"}
 QUANTILES = {"median", "quantile", "quantile_cont", "quantile_disc"}
-QUANTILES |= {"percentile_cont", "percentile_disc"}
+QUANTILES |= {"percentile", "percentile_cont", "percentile_disc"}
 TOTALS = _COUNTS | _SUMS
 ESTIMATED = TOTALS | MEANS | _SPREADS | _RELATIONS | QUANTILES
 
@@ -54,7 +54,7 @@ class Aggregates:
         self.terms = [Term(trees.integer(1), Interval.point(1.0), is_indicator=True)]
         self.ordered: list[exp.Expr] = []  # the values whose distributions are needed
         self.used: set[int] = set()  # the totals read since the caller last replaced this
-        self._known = known
+        self.known = known
 
     def compile(self, node: exp.Expr) -> Evaluator:
         name, arguments = name_and_arguments(node)
@@ -75,16 +75,16 @@ class Aggregates:
         raise unsupported(name.upper())
 
     def _sum(self, value: exp.Expr, ends: Interval | None = None) -> int:
-        ends = ends or value_range(value, self._known)
+        ends = ends or value_range(value, self.known)
         if not ends.bounded:
             raise Decline(
-                f"an aggregate of {self._known.spoken(refs(value))} has no known bound on what "
+                f"an aggregate of {self.known.spoken(refs(value))} has no known bound on what "
                 "one row can add, so a sample could miss a huge one"
             )
         return self._term(Term(trees.bare(value), ends, is_indicator(value)))
 
     def _count(self, value: exp.Expr) -> int:
-        if never_null(value, self._known):
+        if never_null(value, self.known):
             return self._term(self.terms[ROWS])
         present = exp.case().when(trees.is_null(value), trees.integer(0)).else_(trees.integer(1))
         return self._term(Term(present, Interval(0.0, 1.0), is_indicator=True))
@@ -105,7 +105,7 @@ class Aggregates:
         return lambda frame: Estimate.mean(total, count, frame.totals, ends, frame.noise)
 
     def _relation(self, name: str, y: exp.Expr, x: exp.Expr) -> _Smooth:
-        if not (never_null(x, self._known) and never_null(y, self._known)):
+        if not (never_null(x, self.known) and never_null(y, self.known)):
             x, y = (_only(trees.is_null(b).not_(), a) for a, b in ((x, y), (y, x)))
         both = self._covariance(x, y, is_sample=name == "covar_samp")
         if name.startswith("covar"):
@@ -136,7 +136,7 @@ class Aggregates:
 
     def _centred(self, value: exp.Expr) -> tuple[exp.Expr, Interval]:
         """Moved near zero, so that squares keep the digits in which values differ."""
-        ends = value_range(value, self._known)
+        ends = value_range(value, self.known)
         shift = float(np.nan_to_num(np.clip(0, np.min(ends.low), np.max(ends.high))))
         moved = (
             trees.double(value) - trees.enclosed(trees.real(shift))

@@ -19,6 +19,7 @@ from aqua.rewriter.frames import Frame, Positions
 from aqua.rewriter.knowledge import Knowledge
 from aqua.rewriter.ranges import decimal_places, is_numeric
 from aqua.rewriter.selection import Selection
+from aqua.rewriter.types import exact_places
 from synopses.estimates import Bracket
 from synopses.intervals import Array
 
@@ -61,7 +62,7 @@ class Cells:
     """The estimated columns of a block."""
 
     def __init__(self, known: Knowledge, formulas: Formulas, columns: Sequence[Column]) -> None:
-        block, self._formulas, self._columns = known.block, formulas, columns
+        block, self._known, self._formulas, self._columns = known.block, known, formulas, columns
         self._estimates: list[_Cell] = []
         self._from_bounds: list[_Cell] = []  # columns computed from lower_bound and upper_bound
         kinds: dict[exp.Expr, exp.DataType] = {}
@@ -143,13 +144,18 @@ class Cells:
         formula = self._formulas.number(tree)
         if not is_numeric(kind):
             raise unsupported(f"an aggregate of type {kind.sql()}")
-        places = decimal_places(kind)
+        is_open = kind.is_type(exp.DType.DECIMAL) and not kind.expressions
+        places = exact_places(tree, self._known) if is_open else decimal_places(kind)
         formula.evaluate = rounded(formula.evaluate, places)
         if places is None:
-            return _Cell(formula, position)
+            return _Cell(formula, position, _as_decimal if is_open else float)
         if kind.is_type(*exp.DataType.INTEGER_TYPES):
             return _Cell(formula, position, round)
         return _Cell(formula, position, lambda value: Decimal(f"{value:.{places}f}"))
+
+
+def _as_decimal(value: float) -> Decimal:
+    return Decimal(repr(value))
 
 
 def _is_known(formula: Formula, frame: Frame) -> Any:

@@ -36,7 +36,9 @@ def lookup_seconds(known: Knowledge, column: Ref) -> float:
     (alias, name), costs, facts = column, known.warehouse.costs, known.facts(column[0])
     indexed = (name,) in known.warehouse.declared_keys(known.tables[alias])
     is_quick = indexed or (facts and name in facts.clustered)
-    return costs.statement + (0 if is_quick else known.rows(alias) * _value_seconds(known, column))
+    return costs.statement + (
+        0 if is_quick else known.rows(alias) * (costs.row + _value_seconds(known, column))
+    )
 
 
 def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners: int) -> float:
@@ -61,7 +63,7 @@ def _row_seconds(known: Knowledge, joins: int) -> float:
     block, costs = known.block, known.warehouse.costs
     values = sum(_value_seconds(known, ref) for ref in refs(*block.expressions))
     if not values:
-        return 0.0  # a bare count, which the engine has at hand
+        return costs.row  # a bare count
     aggregates = set(block.aggregates)
     crowded = sum(bool(one.find(exp.Distinct)) for one in aggregates) * (2 if block.keys else 1)
     crowded += any(_is_varied(known, ref) for ref in filter(None, map(as_ref, block.keys)))
@@ -73,7 +75,9 @@ def _row_seconds(known: Knowledge, joins: int) -> float:
         + crowded * costs.crowded
     )
     is_filtered = not all(map(equated, block.conditions))
-    first = values + _calls(block.conditions) * costs.function + 2 * joins * costs.lookup
+    first = (
+        costs.row + values + _calls(block.conditions) * costs.function + 2 * joins * costs.lookup
+    )
     return first + later * (_PASSING if is_filtered else 1)
 
 
@@ -103,6 +107,6 @@ def _scan_seconds(known: Knowledge, aliases: Iterable[str]) -> float:
     return sum(
         costs.statement / 2
         + known.rows(alias)
-        * (2 * costs.lookup + costs.value * sum(ref[0] == alias for ref in used))
+        * (costs.row + 2 * costs.lookup + costs.value * sum(ref[0] == alias for ref in used))
         for alias in aliases
     )

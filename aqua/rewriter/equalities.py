@@ -34,7 +34,9 @@ def equality(known: Knowledge, block: Block, column: Ref) -> tuple[exp.Expr, exp
     for test in block.conditions:
         constants = [one for one in map(trees.bare, _compared(test, column)) if one != exp.Null()]
         if len(constants) == 1 and _is_faithful_list(known, column, constants[0]):
-            each = trees.select([trees.named(trees.call("unnest", constants[0]), KEY.name)])
+            is_text = known.field(column).family is Family.TEXT  # which may arrive with no type
+            listed = exp.cast(constants[0], "ARRAY<TEXT>") if is_text else constants[0]
+            each = trees.select([trees.named(trees.call("unnest", listed), KEY.name)])
             rows = trees.select([trees.named(cast(KEY), KEY.name)], trees.source(each, "given"))
             return test, trees.source(rows, "constants")
         is_short = 0 < len(constants) <= MOST_LISTED
@@ -68,7 +70,7 @@ def _is_faithful_list(known: Knowledge, column: Ref, constant: exp.Expr) -> bool
 def _is_faithful(known: Knowledge, column: Ref, constant: exp.Expr) -> bool:
     field = known.field(column)
     own = known.warehouse.data_type(field.type)
-    is_time = field.family in (Family.DATE, Family.TIMESTAMP)
+    is_time = field.family.temporal
     if type(constant) is exp.Cast and constant_kind(constant.this):
         is_local = constant.to.is_type(exp.DType.DATE, exp.DType.TIMESTAMP, exp.DType.TIMESTAMPNTZ)
         return bool(constant.to == own or (is_time and is_local))

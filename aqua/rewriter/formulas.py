@@ -14,12 +14,21 @@ import numpy as np
 from sqlglot import exp
 
 from aqua import trees
+from aqua.reading import TRUNCATES
 from aqua.rewriter import truths
 from aqua.rewriter.aggregates import Aggregates, position
 from aqua.rewriter.block import BOUND_FUNCTIONS, RANK, function_name, has_aggregate, is_aggregate
 from aqua.rewriter.decline import unsupported
 from aqua.rewriter.frames import Evaluator, Frame, Mask, Value, bracket
-from aqua.rewriter.ranges import ARITHMETIC, MONOTONE, capacity, decimal_places, is_numeric
+from aqua.rewriter.ranges import (
+    ARITHMETIC,
+    MONOTONE,
+    capacity,
+    decimal_places,
+    is_numeric,
+    never_null,
+)
+from aqua.rewriter.types import is_whole_division
 from aqua.rewriter.windows import SortKey, Window
 from synopses.estimates import Bracket, Estimate
 from synopses.intervals import Interval, Values
@@ -77,10 +86,25 @@ class Formulas:
             rank = Formula(self._rank([item]), set(), [], None)
             return SortKey(rank.bracket, rank.may_be_null, is_exact=True)
         is_descending, nulls_first = (bool(item.args.get(a)) for a in ("desc", "nulls_first"))
+        nulls_first &= not (self.aggregates.known.block.keys and self._is_filled(item.this))
         key = self.number(item.this)
         return SortKey(
             key.bracket, key.may_be_null, False, is_descending, nulls_first, key.is_strict
         )
+
+    def _is_filled(self, tree: exp.Expr) -> bool:
+        """Whether it has a value for any group that has a row."""
+        tree = trees.bare(tree)
+        if isinstance(tree, exp.Sum | exp.Avg):
+            return never_null(tree.this, self.aggregates.known)
+        if (
+            isinstance(tree, exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Round)
+            or type(tree) is exp.Cast
+        ):
+            parts = (one for one in tree.iter_expressions() if not isinstance(one, exp.DataType))
+            return all(map(self._is_filled, parts))
+        call = tree.this if isinstance(tree, exp.Filter) else tree
+        return isinstance(call, exp.Count | exp.Literal)
 
     def _formula(
         self,
@@ -109,7 +133,9 @@ class Formulas:
             return self._bound(node, is_lower=name == BOUND_FUNCTIONS[0])
         if type(node) in ARITHMETIC:
             left, right = self._compile(node.this), self._compile(node.expression)
-            return partial(_arithmetic, type(node), left, right)
+            result = partial(_arithmetic, type(node), left, right)
+            is_whole = is_whole_division(node, self.aggregates.known)
+            return partial(_through, np.trunc, result) if is_whole else result
         if isinstance(node, exp.Coalesce | exp.Case | exp.If | exp.Greatest | exp.Least):
             return self._shielded(self._choice, node)
         return self._wrapper(node)
@@ -135,7 +161,8 @@ class Formulas:
                 return lambda frame: abs(bracket(inner(frame), frame))
             case exp.Cast() if is_numeric(node.to):
                 inner, places = self._compile(node.this), decimal_places(node.to)
-                fitted = partial(_within, capacity(node.to), rounded(inner, places))
+                cut = partial(_through, np.trunc, inner) if node.meta.get(TRUNCATES) else inner
+                fitted = partial(_within, capacity(node.to), rounded(cut, places))
                 return inner if places is None else fitted
             case exp.Round() if (places := node.args.get("decimals")) is None or places.is_int:
                 return rounded(self._compile(node.this), int(places.to_py()) if places else 0)

@@ -32,10 +32,12 @@ class Knowledge:
         warehouse: Warehouse,
         tracker: Tracker,
         synopses: list[Synopsis],
+        scanned: set[TableName],
         *,
         is_repeatable: bool,
     ) -> None:
-        self.block = block
+        """`scanned` is filled with the tables that are read themselves."""
+        self.block, self._scanned = block, scanned
         self.tables = block.every_table
         self.synopses = synopses  # those on its tables that are fresh
         self.is_repeatable = is_repeatable  # false if the query reads the clock or a variable
@@ -102,7 +104,8 @@ class Knowledge:
         return fixed == block.tables.keys()
 
     def may_be_collated(self, tree: exp.Expr) -> bool:
-        is_odd = any(self.field(ref).family is Family.OTHER for ref in refs(tree))
+        fields = map(self.field, refs(tree))
+        is_odd = any(one.family is Family.OTHER or one.is_collated for one in fields)
         return is_odd or bool(tree.find(exp.Collate))
 
     def roots(self, table: TableName) -> list[str]:
@@ -111,6 +114,7 @@ class Knowledge:
         return [a for a, t in block.tables.items() if t == table and a not in block.optional]
 
     def table(self, alias: str) -> exp.Table:
+        self._scanned.add(self.tables[alias])
         return self.warehouse.table(self.tables[alias])
 
     def facts(self, alias: str) -> Facts | None:
@@ -157,11 +161,12 @@ class Knowledge:
 
     def most_rows(self, alias: str, columns: set[str]) -> int:
         """That fixing these columns can leave. For a small table only."""
+        self._scanned.add(self.tables[alias])
         return most_rows(self.warehouse, self.tables[alias], sorted(columns))
 
     def _count(self, table: TableName) -> int:
         facts = self._facts(table)
-        return facts.version.rows if facts else self.warehouse.count(self.warehouse.table(table))
+        return facts.version.rows if facts else self.warehouse.rough_rows(table)
 
     def _find_extremes(self, alias: str) -> tuple[dict[str, Range], list[str]]:
         if facts := self.facts(alias):

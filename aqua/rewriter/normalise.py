@@ -304,10 +304,11 @@ class Normaliser:
             outputs: list[exp.Expr] = [trees.column(name, f"r{number}") for name in names]
             return Block({f"r{number}": table}, outputs=outputs, names=list(names))
         if (definition := warehouse.view(item, in_view=place.in_view)) is None:
-            raise Decline(f"{item.name} is not a stored table or view of this warehouse")
+            problem = f"{item.name} is not a stored table or view of this warehouse"
+            raise Decline(warehouse.obstacle(item) or problem)
         tokens = warehouse.dialect.tokenize(definition)
         self.is_repeatable &= is_repeatable(tokens, warehouse)
-        view = parsed(tokens, definition, warehouse.dialect)
+        view = parsed(tokens, definition, warehouse)
         if not isinstance(view, exp.Create):
             raise Decline(f"Aqua cannot parse the view {item.name}")
         mark_aggregates(view, warehouse)

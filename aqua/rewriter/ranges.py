@@ -33,19 +33,18 @@ MONOTONE: dict[type[exp.Expr], Callable[[Values], Values]] = {
 
 _TRUTH = Interval(0.0, 1.0)
 _PARTS = {"second": 60, "minute": 59, "hour": 24, "day": 31, "week": 53, "month": 12, "quarter": 4}
-_PARTS |= {"dow": 6, "dayofweek": 6, "isodow": 7, "doy": 366, "dayofyear": 366}
+_PARTS |= {"dow": 6, "dayofweek": 7, "isodow": 7, "doy": 366, "dayofyear": 366}
 _BITS = {"TINYINT": 8, "SMALLINT": 16, "INT": 32, "BIGINT": 64}
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
 
 
 def decimal_places(kind: exp.DataType) -> int | None:
-    """The places that a cast to a numeric type rounds to; None for floating point."""
-    if kind.is_type(*exp.DataType.FLOAT_TYPES):
-        return None
+    """The places that a cast to a numeric type rounds to; None if it has no fixed scale."""
     if kind.is_type(*exp.DataType.INTEGER_TYPES):
         return 0
-    sizes = [int(size.name) for size in kind.expressions]
-    return sizes[1] if len(sizes) > 1 else 0 if sizes else 3
+    if kind.is_type(*exp.DataType.FLOAT_TYPES) or not kind.expressions:
+        return None
+    return int(kind.expressions[1].name) if kind.expressions[1:] else 0
 
 
 def capacity(kind: exp.DataType) -> Interval:
@@ -53,7 +52,7 @@ def capacity(kind: exp.DataType) -> Interval:
     if (places := decimal_places(kind)) is None:
         return UNBOUNDED
     if not kind.is_type(*exp.DataType.INTEGER_TYPES):
-        most = 10.0 ** (int(kind.expressions[0].name if kind.expressions else 18) - places)
+        most = 10.0 ** (int(kind.expressions[0].name) - places)
         return Interval(-most, most)
     name = kind.this.name
     most = 2.0 ** _BITS.get(name.removeprefix("U"), 128)
@@ -61,7 +60,9 @@ def capacity(kind: exp.DataType) -> Interval:
 
 
 def is_numeric(kind: exp.DataType) -> bool:
-    return kind.is_type(*exp.DataType.NUMERIC_TYPES) and not kind.is_type(exp.DType.BIT)
+    return kind.is_type(*exp.DataType.NUMERIC_TYPES) and not kind.is_type(
+        exp.DType.BIT, exp.DType.MONEY
+    )
 
 
 def value_range(node: exp.Expr, known: Knowledge) -> Interval:
@@ -76,7 +77,7 @@ def never_null(node: exp.Expr, known: Knowledge) -> bool:
     if isinstance(node, exp.Coalesce):
         return any(never_null(part, known) for part in node.iter_expressions())
     if isinstance(node, exp.Case | exp.If):
-        return all(never_null(branch, known) for branch in _branches(node))
+        return all(never_null(branch, known) for branch in outcomes(node))
     if type(node) is exp.Cast:
         return never_null(node.this, known)
     is_strict = isinstance(node, exp.Add | exp.Sub | exp.Mul | exp.Neg | exp.Paren | exp.Abs)
@@ -89,7 +90,7 @@ def is_indicator(node: exp.Expr) -> bool:
     """Whether it can only be 0, 1 or NULL."""
     node = trees.bare(node)
     if isinstance(node, exp.Case | exp.If):
-        return all(map(is_indicator, _branches(node)))
+        return all(map(is_indicator, outcomes(node)))
     if isinstance(node, exp.Cast):
         return node.to.is_type(exp.DType.BOOLEAN) or is_indicator(node.this)
     is_bit = isinstance(node, exp.Literal) and node.name in ("0", "1")
@@ -108,7 +109,8 @@ def _range(node: exp.Expr, known: Knowledge) -> Interval:
         return days
     if type(node) in ARITHMETIC:
         result: Interval = ARITHMETIC[type(node)](of(node.this), of(node.expression))
-        return result
+        # The engine may divide whole numbers without a remainder.
+        return result.hull(result.through(np.trunc)) if node.args.get("typed") else result
     if type(node) in MONOTONE:
         return of(node.this).through(MONOTONE[type(node)])
     match node:
@@ -133,7 +135,7 @@ def _range(node: exp.Expr, known: Knowledge) -> Interval:
         case exp.Abs():
             return abs(of(node.this))
         case exp.Case() | exp.If():
-            return any_of(_branches(node))
+            return any_of(outcomes(node))
         case exp.Coalesce() | exp.Greatest() | exp.Least():
             return _choice(node, [of(part) for part in node.iter_expressions()], known)
         case exp.Exists() | exp.Predicate() | exp.Connector() | exp.Not() | exp.Boolean():
@@ -162,7 +164,7 @@ def _column(node: exp.Column, known: Knowledge) -> Interval:
     return (known.range(ref) if field.family.numeric else None) or UNBOUNDED
 
 
-def _branches(node: exp.Expr) -> list[exp.Expr]:
+def outcomes(node: exp.Expr) -> list[exp.Expr]:
     if isinstance(node, exp.If):
         return [node.args["true"], node.args.get("false") or exp.Null()]
     return [*(arm.args["true"] for arm in node.args["ifs"]), node.args.get("default") or exp.Null()]

@@ -21,12 +21,13 @@ from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Parameters
-from aqua.reading import read
 from aqua.rewriter.decline import Decline, unsupported
 from aqua.statements.model import Query
+from aqua.warehouse.base import Warehouse
 
 _MARK = "\0"  # no statement with this character is planned, so it can set slots off in SQL
 MOST_LISTED = 1_000  # constants that are worth looking up one by one
+_DAYS = ("now", "today", "yesterday", "tomorrow")
 _STRING, _NUMBER = TokenType.STRING, TokenType.NUMBER
 
 # Neither the parser nor the generator looks at the value of a literal under these.
@@ -64,17 +65,20 @@ class Constants:
     A subquery that has been answered beforehand is a constant too, named "@name".
     """
 
-    def __init__(self, query: Query, parameters: Parameters, dialect: Dialect) -> None:
+    def __init__(self, query: Query, parameters: Parameters, warehouse: Warehouse) -> None:
         self.query = query
         self.parameters = parameters
         self.answered: dict[str, str] = {}  # as SQL
-        self._dialect = dialect
+        self._warehouse = warehouse
         self._literals: dict[str, Token] = {}
         shape: list[Hashable] = []
         start, previous = query.tokens[0].start if query.tokens else 0, None
         for token in query.tokens:
             kind = token.token_type
-            if (kind is _STRING or kind is _NUMBER) and previous is not TokenType.PARAMETER:
+            is_literal = (
+                kind is _STRING or kind is _NUMBER
+            ) and previous is not TokenType.PARAMETER
+            if is_literal and _is_as_spelt(token, query.sql[token.start : token.end + 1]):
                 self._literals[f"#{len(self._literals)}"] = token
                 shape += query.sql[start : token.start], kind is _STRING, token.text.isdigit()
                 start = token.end + 1
@@ -82,7 +86,9 @@ class Constants:
         given = parameters if isinstance(parameters, dict) else dict(enumerate(parameters or (), 1))
         self._values = {f"${name}".lower(): value for name, value in given.items()}
         shape += query.sql[start:], *((name, _kind(value)) for name, value in self._values.items())
-        self.shape: Hashable = tuple(shape)
+        texts = (*(one.text for one in self._literals.values()), *self._values.values())
+        self.names_a_day = any(map(names_a_day, texts))
+        self.shape: Hashable = (*shape, self.names_a_day)
 
     def identity(self, names: tuple[str, ...]) -> Hashable:
         """Equal when the named constants are."""
@@ -104,18 +110,16 @@ class Constants:
         if name[0] == "$":
             key = f"p{name[1:]}"
             parameters[key] = self._values[name]
-            return self.sql(exp.Placeholder(this=key))
+            return self._warehouse.sql(exp.Placeholder(this=key))
         token = self._literals[name]
-        return self.sql(exp.Literal(this=token.text, is_string=token.token_type is _STRING))
-
-    def sql(self, leaf: exp.Expr) -> str:
-        return _generator(self._dialect).sql(leaf)
+        literal = exp.Literal(this=token.text, is_string=token.token_type is _STRING)
+        return _generator(self._warehouse.dialect).sql(literal)
 
     def parse(self) -> tuple[exp.Expr, tuple[str, ...]]:
         """The tree with slots in its filters, and the names of the constants that stay fixed."""
         if _MARK in self.query.sql:
             raise unsupported("a statement with a NUL character")
-        tree = parsed(self.query.tokens, self.query.sql, self._dialect)
+        tree = parsed(self.query.tokens, self.query.sql, self._warehouse)
         by_start = {token.start: name for name, token in self._literals.items()}
         slots, fixed = set(), set()
         for node in list(tree.find_all(exp.Literal, exp.Placeholder)):
@@ -143,8 +147,8 @@ class Constants:
         return tree, tuple(name for name in self.names if name in fixed or name not in slots)
 
 
-def parsed(tokens: list[Token], sql: str, dialect: Dialect) -> exp.Expr:
-    if (tree := read(tokens, sql, dialect)) is None:
+def parsed(tokens: list[Token], sql: str, warehouse: Warehouse) -> exp.Expr:
+    if (tree := warehouse.read(tokens, sql)) is None:
         raise Decline("Aqua cannot parse this statement")
     return tree
 
@@ -169,6 +173,16 @@ class Text:
         pieces = self._pieces.copy()
         pieces[1::2] = map(texts.__getitem__, pieces[1::2])
         return Rendered("".join(pieces), parameters)
+
+
+def names_a_day(value: Any) -> bool:
+    """As text such as 'today' does, which some engines read from the clock."""
+    return isinstance(value, str) and value.lstrip()[:9].lower().startswith(_DAYS)
+
+
+def _is_as_spelt(literal: Token, text: str) -> bool:
+    """With no escape or suffix, whose meaning is up to the dialect."""
+    return "\\" not in text if literal.token_type is _STRING else text == literal.text
 
 
 def _kind(value: Any) -> Any:

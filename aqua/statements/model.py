@@ -49,6 +49,7 @@ class Set:
 class CreateSynopses:
     tables: list[exp.Table]
     budget: Budget
+    snapshot: bool = False
 
 
 @dataclass
@@ -59,6 +60,7 @@ class CreateSynopsis:
     columns: list[exp.Identifier]
     cells: list[exp.Identifier]
     options: dict[str, float]
+    snapshot: bool = False
 
 
 @dataclass

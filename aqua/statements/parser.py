@@ -3,7 +3,8 @@
 This works on tokens alone. Whatever is not Aqua's goes on as the text that the user wrote.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -84,7 +85,7 @@ def _split(sql: str, dialect: Dialect) -> list[tuple[str, Statement]]:
         tokens = dialect.tokenize(sql)
     except TokenError:
         return [(sql, Command(sql, Effect(anything=True)))]  # the warehouse will say what is wrong
-    ends = [token for token in tokens if token.token_type is TokenType.SEMICOLON]
+    ends = list(_ends(tokens)) if ";" in sql else []
     if len(ends) == len(tokens):
         return []
     if not ends:
@@ -93,6 +94,19 @@ def _split(sql: str, dialect: Dialect) -> list[tuple[str, Statement]]:
         return [(sql, _statement(sql[: ends[0].start], tokens[:-1], dialect))]
     cuts = [0, *(token.end + 1 for token in ends), len(sql)]
     return [one for start, stop in pairwise(cuts) for one in _split(sql[start:stop], dialect)]
+
+
+def _ends(tokens: list[Token]) -> Iterator[Token]:
+    """The semicolons that are in no parentheses, nor in a function's BEGIN ATOMIC ... END."""
+    depth = blocks = 0
+    for before, word, token in zip(
+        ["", *map(word_of, tokens)], map(word_of, tokens), tokens, strict=False
+    ):
+        depth += (word == "(") - (word == ")")
+        if blocks or (before, word) == ("BEGIN", "ATOMIC"):
+            blocks += (word in ("ATOMIC", "CASE")) - (word == "END")
+        if token.token_type is TokenType.SEMICOLON and depth <= 0 and not blocks:
+            yield token
 
 
 def _statement(sql: str, tokens: list[Token], dialect: Dialect) -> Statement:
@@ -134,18 +148,20 @@ def _explain(sql: str, rest: str, dialect: Dialect) -> Statement:
 def _own_statement(tokens: list[Token]) -> Statement | None:
     words = Words(tokens, "")
     statement: Statement
-    if words.take("CREATE", "SYNOPSES"):
+    snapshot = len(tokens) > 1 and word_of(tokens[1]) == "SNAPSHOT"
+    create = ("CREATE", "SNAPSHOT")[: 1 + snapshot]
+    if words.take(*create, "SYNOPSES"):
         words.form = "CREATE SYNOPSES [ON table, ...] [BUDGET 10% | BUDGET 500 MB]"
         tables = words.tables()
         statement = CreateSynopses(
-            tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET
+            tables, words.budget() if words.take("BUDGET") else DEFAULT_BUDGET, snapshot
         )
-    elif words.take("CREATE", "SYNOPSIS"):
+    elif words.take(*create, "SYNOPSIS"):
         words.form = (
             "CREATE SYNOPSIS name ON table USING kind[(column, ...)] [BY (column, ...)] "
             "[WITH (option = 0.01, ...)]"
         )
-        statement = _create_synopsis(words)
+        statement = replace(_create_synopsis(words), snapshot=snapshot)
     elif words.take("SHOW", "SYNOPSES"):
         words.form, statement = "SHOW SYNOPSES", ShowSynopses()
     elif words.take("REFRESH", "SYNOPSES"):

@@ -11,7 +11,7 @@ from aqua.statements.model import Budget
 
 _UNITS = {"B": 1, "KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 _UNITS |= {"KIB": 2**10, "MIB": 2**20, "GIB": 2**30, "TIB": 2**40}
-_QUOTED = {TokenType.STRING, TokenType.IDENTIFIER}
+_QUOTED = {TokenType.STRING, TokenType.IDENTIFIER, TokenType.HEREDOC_STRING, TokenType.BYTE_STRING}
 
 
 def word_of(token: Token) -> str:

@@ -1,9 +1,10 @@
 """What a plan rests on, and whether that still stands."""
 
+import time
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from aqua.tracker.freshness import Tracker
+from aqua.tracker.freshness import Tracker, first_taken
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Version
 from aqua.warehouse.model import CATALOG, TableName
@@ -15,6 +16,7 @@ class Basis:
     marks: dict[TableName, Hashable] = field(default_factory=dict)
     versions: dict[TableName, Version] = field(default_factory=dict)  # that the facts describe
     lags: dict[TableName, int] = field(default_factory=dict)  # from those, when it was made
+    scanned: set[TableName] = field(default_factory=set)  # that it reads themselves
     exact_seconds: float = 0.0  # about what the query takes without it
 
     def add(self, warehouse: Warehouse, tracker: Tracker, tables: Iterable[TableName]) -> None:
@@ -37,6 +39,12 @@ class Basis:
                     return None
             found |= {table: lag} if lag else {}
         return found
+
+    @property
+    def age(self) -> float:
+        """In seconds, of its oldest snapshot. 0 if it has none."""
+        taken = first_taken(self.versions.values())
+        return max(time.time() - taken, 1e-3) if taken else 0.0
 
     def is_untouched(self, warehouse: Warehouse) -> bool:
         marks = {CATALOG: self.catalog} | self.marks

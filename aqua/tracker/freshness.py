@@ -1,12 +1,11 @@
 """Whether a synopsis, or a table's facts, still describe the warehouse."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from aqua.catalog.model import Catalog, Facts, Synopsis
-from aqua.catalog.store import own_tables
 from aqua.warehouse.base import Warehouse
-from aqua.warehouse.change import Lag
+from aqua.warehouse.change import Lag, Version
 from aqua.warehouse.model import TableName
 
 
@@ -14,10 +13,18 @@ class Freshness(NamedTuple):
     problem: str | None = None  # None when it is current, or can catch up
     settled: bool = True  # False when asking again later might clear the problem
     lag: int = 0  # the changed rows that it has yet to take in
+    taken: float = 0.0  # when, if it rests on a snapshot
 
     @property
     def staleness(self) -> str | None:
+        if self.taken:
+            return "it is a snapshot"
         return self.problem or (f"it lags by {self.lag:,} rows" if self.lag else None)
+
+
+def first_taken(versions: Iterable[Version]) -> float:
+    """The time of the oldest snapshot, or 0 if there is none."""
+    return min((one.taken for one in versions if one.taken), default=0.0)
 
 
 class Tracker:
@@ -27,7 +34,7 @@ class Tracker:
         self._warehouse = warehouse
         self._catalog = catalog
         self._patient = patient
-        self._stored = own_tables(warehouse)
+        self._stored = warehouse.own_tables()
         self._lags: dict[TableName, Lag] = {}
 
     def check(self, synopsis: Synopsis, among: Collection[TableName] | None = None) -> Freshness:
@@ -40,7 +47,8 @@ class Tracker:
                 return Freshness(f"{table.name} has not been verified since a write", settled=False)
             if self.lag(table).rows is None:
                 return Freshness(f"{table.name} has changed since it was built")
-        return Freshness(lag=sum(self.lag(table).rows or 0 for table in tables))
+        lag = sum(self.lag(table).rows or 0 for table in tables)
+        return Freshness(lag=lag, taken=first_taken(synopsis.versions[table] for table in tables))
 
     def flaw(self, synopsis: Synopsis, among: Collection[TableName] | None = None) -> str | None:
         """What is wrong with it, as far as the catalog shows."""

@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterator
 from contextlib import closing, contextmanager
 
 from aqua.catalog import store
-from aqua.errors import Error, NotSupportedError
+from aqua.errors import DisconnectedError, Error, NotSupportedError, ReadOnlyError
 from aqua.upkeep import rebuilding
-from aqua.upkeep.revision import Reviser
+from aqua.upkeep.revision import revising
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import CATALOG, TableName
 
 log = logging.getLogger("aqua")
@@ -18,6 +19,7 @@ log = logging.getLogger("aqua")
 # Work starts when nothing has changed for a while, or else when it has waited for long.
 _QUIET_SECONDS, _LONGEST_SECONDS = 1.0, 10.0
 _LOOK_SECONDS = 0.25
+_EXPECTED = NotSupportedError, ReadOnlyError, DisconnectedError
 # After looking, and after working while tables changed, it rests for so many times as long.
 _LOOK_REST, _WORK_REST = 20, 3
 
@@ -73,9 +75,7 @@ class Background:
             except Error as error:
                 if not self._pauses:
                     self._done = self._seen  # until something changes
-                    level = (
-                        logging.INFO if isinstance(error, NotSupportedError) else logging.WARNING
-                    )
+                    level = logging.INFO if isinstance(error, _EXPECTED) else logging.WARNING
                     log.log(level, "synopses could not be brought up to date", exc_info=True)
             finally:
                 self._turn.release()
@@ -95,6 +95,7 @@ class Background:
         return _LOOK_REST * (time.monotonic() - start)
 
     def _state(self) -> tuple[Hashable, ...]:
+        self._warehouse.forget()
         watch = self._warehouse.watch
         if (mark := watch.mark(CATALOG)) != self._tables[0]:
             self._tables = mark, []
@@ -110,12 +111,14 @@ class Background:
             try:
                 if self._pauses:
                     return False
-                reviser = Reviser(worker)
-                reviser.absorb()
-                work = rebuilding.due(reviser, reviser.catalog.synopses)
-                self.is_building = bool(work.definitions or work.tables)
-                for failure in rebuilding.rebuild(reviser, work):
-                    log.info("a synopsis stays stale: %s", failure)
+                with revising(worker, 0) as reviser:
+                    reviser.absorb()
+                    work = rebuilding.due(reviser, reviser.catalog.synopses)
+                    self.is_building = bool(work.definitions or work.tables)
+                    for failure in rebuilding.rebuild(reviser, work):
+                        log.info("a synopsis stays stale: %s", failure)
                 return not self._pauses
+            except Overtaken:
+                return False
             finally:
                 self._worker, self.is_building = None, False

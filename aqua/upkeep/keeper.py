@@ -9,10 +9,11 @@ from collections.abc import Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import ClassVar
 
-from aqua.errors import Error
+from aqua.errors import DisconnectedError, Error, ReadOnlyError
 from aqua.upkeep.background import Background
-from aqua.upkeep.revision import Reviser
+from aqua.upkeep.revision import revising
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import TableName
 
 log = logging.getLogger("aqua")
@@ -20,7 +21,7 @@ log = logging.getLogger("aqua")
 # A query waits for so many changed rows, and this share of their table, to be absorbed. A write
 # that leaves more absorbs them itself.
 _MOST_WAITING, _MOST_SHARE = 3_000_000, 0.05
-_PATIENCE_SECONDS = 2.0
+_PATIENCE_SECONDS, _OTHERS_SECONDS = 2.0, 0.5  # to wait for this process, and for another
 _REST = 4  # times the last wait, during which queries that are quicker than it run exactly
 
 
@@ -77,6 +78,7 @@ class Keeper:
         """
         seconds, end = self._last
         is_wasteful = saving < seconds and time.monotonic() < end + _REST * seconds
+        is_wasteful |= saving < self._warehouse.costs.absorbing
         is_busy = self._background.is_building
         if is_wasteful or is_busy or not self._turn.acquire(timeout=_PATIENCE_SECONDS):
             yield False
@@ -104,19 +106,22 @@ class Keeper:
         for table, rows in lagging.items():
             with suppress(Error):
                 spare = rows - _MOST_WAITING
-                if spare > 0 and spare > _MOST_SHARE * warehouse.count(warehouse.table(table)):
+                if spare > 0 and spare > _MOST_SHARE * warehouse.rough_rows(table):
                     found.append(table)
         return found
 
     def _absorb(self, tables: Collection[TableName], *, hurried: bool = True) -> bool:
         """A failure here is no fault of the user's statement, which goes on without."""
         try:
-            if tables:
-                Reviser(self._warehouse).absorb(tables, hurried=hurried)
+            if not tables:
+                return True
+            with revising(self._warehouse, _OTHERS_SECONDS) as reviser:
+                return reviser.absorb(tables, hurried=hurried)
+        except (Overtaken, ReadOnlyError, DisconnectedError):
+            return False
         except Error:
             log.warning("changes could not be absorbed", exc_info=True)
             return False
         finally:
             with suppress(Error):
                 self._warehouse.drop_scratch()
-        return True

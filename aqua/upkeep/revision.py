@@ -8,12 +8,14 @@ from dataclasses import replace
 from itertools import count
 
 from aqua.catalog import store
+from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Catalog
 from aqua.catalog.profile import profile
 from aqua.catalog.survey import Survey
-from aqua.errors import OperationalError
+from aqua.errors import Error, OperationalError
+from aqua.kinds import KINDS
 from aqua.kinds.base import Design
-from aqua.tracker import Tracker
+from aqua.tracker import Tracker, first_taken
 from aqua.upkeep.absorption import Absorption, Broken, record
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Overtaken
@@ -24,28 +26,43 @@ Progress = Callable[[str], None]
 _FLUSHED_ROWS = 10_000  # a new table with more is compressed at once
 
 
-class Reviser:
-    """Call on a connection of Aqua's own, and only one at a time for a warehouse."""
+@contextmanager
+def revising(
+    warehouse: Warehouse, patience: float, progress: Progress = lambda step: None
+) -> Iterator[Reviser]:
+    """On a connection of Aqua's own, and only one at a time in a process."""
+    with warehouse.watch.alone(patience):
+        yield Reviser(warehouse, progress)
 
-    def __init__(self, warehouse: Warehouse, progress: Progress = lambda step: None) -> None:
+
+class Reviser:
+    def __init__(self, warehouse: Warehouse, progress: Progress) -> None:
         self.warehouse, self.progress = warehouse, progress
         self.catalog: Catalog = store.load(warehouse)
 
     def tracker(self) -> Tracker:
         return Tracker(self.warehouse, self.catalog, patient=True)
 
-    def absorb(self, tables: Collection[TableName] | None = None, *, hurried: bool = False) -> None:
-        """Take in what is known to have changed in some tables, or all."""
-        behind, is_settled = self._behind(self.catalog.facts if tables is None else tables)
+    def absorb(self, tables: Collection[TableName] | None = None, *, hurried: bool = False) -> bool:
+        """Take in what is known to have changed in some tables, or all. False if it is put off.
+
+        In a hurry nothing is tidied that can wait, and all the tables are taken at one moment.
+        """
         tracker, stored = self.tracker(), self.catalog.storage
+        tables = self.catalog.facts if tables is None else tables
+        behind, is_settled = self._behind(tracker, tables)
         untidy = (one for one in self.catalog.synopses.values() if one.is_untidy and not hurried)
         behind |= {one.definition.table for one in untidy if not tracker.check(one).problem}
-        if behind and is_settled:
-            with suppress(Overtaken):
-                self._commit([], [], None, behind, hurried=hurried)
+        if not (behind and is_settled):
+            return not behind
+        try:
+            self._commit([], [], None, behind.union(tables if hurried else ()), hurried=hurried)
+        except Overtaken:
+            return False
         replaced = (one for one in self.catalog.synopses.values() if one.storage not in stored)
         if any(one.rows > _FLUSHED_ROWS for one in replaced):
             self.warehouse.flush()
+        return True
 
     def build(
         self,
@@ -55,22 +72,55 @@ class Reviser:
         profiled: Collection[TableName] = (),
     ) -> None:
         """`profiled` are tables to take a fresh look at, beside those that need one."""
-        read = [*profiled, *(table for design in designs for table in design.tables)]
-        if designs or self.catalog.synopses:
-            self._commit(designs, removed, survey, self._behind(read)[0], profiled=profiled)
-        self.warehouse.watch.follow_only(self.catalog.facts)
-        if not self.catalog.synopses:
-            self.warehouse.drop_own_schema()
+        watch = self.warehouse.watch
+        designs = [*designs, *self._sharing_snapshots(designs, removed, survey)]
+        removed = {*removed, *(design.definition.name for design in designs)}
+        read = {*profiled, *(table for design in designs for table in design.tables)}
+        tracked = {table for one in designs if not one.definition.snapshot for table in one.tables}
+        try:
+            for tables, snapshot in ((tracked, False), (read - tracked, True)):
+                for notice in watch.track(sorted(tables), snapshot=snapshot):
+                    self.progress(notice)
+            if designs or self.catalog.synopses:
+                behind, _ = self._behind(self.tracker(), read)
+                self._commit(designs, removed, survey, behind, profiled=profiled)
+        except BaseException:
+            with suppress(Error):
+                watch.follow_only(self.catalog.facts)
+            raise
+        watch.follow_only(self.catalog.facts)
         self.warehouse.flush()
 
-    def _behind(self, tables: Collection[TableName]) -> tuple[set[TableName], bool]:
+    def _sharing_snapshots(
+        self, designs: Sequence[Design], removed: Collection[str], survey: Survey | None
+    ) -> list[Design]:
+        """Reading a table anew leaves its snapshot behind, with every synopsis that rests on it."""
+        read = {table for design in designs for table in design.tables}
+        names = {*removed, *(design.definition.name for design in designs)}
+        snapshots = Catalog(
+            {
+                name: one
+                for name, one in self.catalog.synopses.items()
+                if name not in names and first_taken(one.versions.values())
+            }
+        )
+        reached = set(filter(self.warehouse.has, snapshots.connected(read)))
+        found = (one.definition for one in snapshots.synopses.values())
+        return [
+            KINDS[one.kind].design(one, survey, LinkFinder(survey))
+            for one in found
+            if survey and one.table in reached
+        ]
+
+    def _behind(
+        self, tracker: Tracker, tables: Collection[TableName]
+    ) -> tuple[set[TableName], bool]:
         """Those that lag, with any others that a synopsis must follow at the same time.
 
         And whether all that share a synopsis with them are settled. If not, following the rest now
         would leave that synopsis to be rebuilt.
         """
-        tracker, behind = self.tracker(), set[TableName]()
-        waiting = set(tables)
+        behind, waiting = set[TableName](), set(tables)
         while found := {table for table in waiting - behind if tracker.lag(table).rows}:
             behind |= found
             synopses = self.catalog.synopses.values()
@@ -109,9 +159,8 @@ class Reviser:
         self, catalog: Catalog, tables: set[TableName], read: list[TableName], *, hurried: bool
     ) -> Iterator[None]:
         warehouse = self.warehouse
-        claimed = catalog.connected(tables).intersection(warehouse.tables())
+        claimed = set(filter(warehouse.has, catalog.connected(tables)))
         with warehouse.watch.transaction(claimed, read):
-            store.prepare(warehouse)
             Absorption(warehouse, catalog, claimed, hurried=hurried).run(tables)
             yield
             store.save(warehouse, catalog, self.catalog.storage)
@@ -124,15 +173,14 @@ class Reviser:
         tables: list[TableName],
         profiled: Collection[TableName],
     ) -> None:
-        warehouse = self.warehouse
+        warehouse, tracker = self.warehouse, Tracker(self.warehouse, catalog, patient=False)
         steps = (f"[{step}/{len(tables) + len(designs)}]" for step in count(1))
         for table in tables:
             self.progress(f"{next(steps)} Profiling {table.name} ({survey.rows(table):,} rows)")
-            if table not in warehouse.tables():
+            if not warehouse.has(table):
                 raise OperationalError(f"{table.name} was dropped while its synopses were built")
-            version, facts = warehouse.watch.version(table), catalog.facts.get(table)
-            is_whole = facts and facts.storage in {None, *store.own_tables(warehouse)}
-            if not (facts and is_whole and facts.version == version) or table in profiled:
+            version, facts = warehouse.watch.version(table), tracker.recorded(table)
+            if not (facts and facts.version == version) or table in profiled:
                 catalog.facts[table] = profile(survey, table, version)
         for design in designs:
             self.progress(f"{next(steps)} Building {design.definition.name}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import closing
 from dataclasses import dataclass, replace
 
@@ -12,13 +13,14 @@ from aqua.answer import Answer
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import SMALL_TABLE_ROWS, Definition
 from aqua.catalog.survey import Survey
-from aqua.errors import NotSupportedError, ProgrammingError
+from aqua.errors import NotSupportedError, OperationalError, ProgrammingError
 from aqua.kinds import KINDS
 from aqua.statements import model
 from aqua.upkeep import rebuilding
 from aqua.upkeep.listing import show, stored_bytes
-from aqua.upkeep.revision import Progress, Reviser
+from aqua.upkeep.revision import Progress, Reviser, revising
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import SCHEMA, TableName
 
 _MOST_SHRINKS = 3
@@ -28,8 +30,14 @@ def carry_out(statement: model.Upkeep, user: Warehouse, seed: int, progress: Pro
     """Work on a connection of Aqua's own, and list the synopses that were built."""
     if user.in_transaction:
         raise ProgrammingError("synopses cannot be changed inside a transaction; end it first")
-    with closing(user.clone()) as warehouse:
-        built = _Builder(user, Reviser(warehouse, progress), seed).run(statement)
+    try:
+        with closing(user.clone()) as own, revising(own, math.inf, progress) as reviser:
+            built = _Builder(user, reviser, seed).run(statement)
+    except Overtaken:
+        raise OperationalError(
+            "the synopses were changed meanwhile, or a table's files replaced; try again"
+        ) from None
+    user.forget()
     return Answer() if built is None else show(user, built)
 
 
@@ -42,9 +50,7 @@ class _Builder:
     def run(self, statement: model.Upkeep) -> list[str] | None:
         match statement:
             case model.CreateSynopses():
-                return self._create_all(
-                    [*dict.fromkeys(map(self._table, statement.tables))], statement.budget
-                )
+                return self._create_all(statement)
             case model.CreateSynopsis():
                 return self._create_one(statement)
             case model.RefreshSynopses():
@@ -58,7 +64,8 @@ class _Builder:
                 self.reviser.build([], [name])
         return None
 
-    def _create_all(self, tables: list[TableName], budget: model.Budget) -> list[str]:
+    def _create_all(self, statement: model.CreateSynopses) -> list[str]:
+        tables = [*dict.fromkeys(map(self._table, statement.tables))]
         self.reviser.progress("Surveying tables and their joins")
         self.reviser.warehouse.flush()
         replaced = {
@@ -68,11 +75,13 @@ class _Builder:
         }
         survey = Survey(self.reviser.warehouse)
         taken = self.reviser.catalog.synopses.keys() - replaced
-        choice = advisor.choose(survey, tables, budget, self.seed, taken)
+        choice = advisor.choose(survey, tables, statement.budget, self.seed, taken)
         if not choice.designs:
             self.reviser.progress(
-                f"No table has over {SMALL_TABLE_ROWS:,} rows, so none needs a synopsis"
+                f"No readable table has over {SMALL_TABLE_ROWS:,} rows, so none gets a synopsis"
             )
+        for design in choice.designs:
+            design.definition = replace(design.definition, snapshot=statement.snapshot)
         built = [design.definition.name for design in choice.designs]
         covered = sorted({table for design in choice.designs for table in design.tables})
         for _ in range(_MOST_SHRINKS + 1):
@@ -104,7 +113,9 @@ class _Builder:
         self.reviser.progress("Surveying tables and their joins")
         survey = Survey(self.reviser.warehouse)
         design = KINDS[definition.kind].design(
-            replace(definition, cells=cells), survey, LinkFinder(survey)
+            replace(definition, cells=cells, snapshot=statement.snapshot),
+            survey,
+            LinkFinder(survey),
         )
         self.reviser.build([design], [], survey)
         return [name]
@@ -115,7 +126,7 @@ class _Builder:
         reviser.absorb(
             {table for name in names for table in reviser.catalog.synopses[name].versions}
         )
-        work = rebuilding.due(reviser, names)
+        work = rebuilding.due(reviser, names, snapshots=True)
         moved = rebuilding.under_new_names(reviser, work.orphans)
         if removed := {one.name for one in work.orphans} - {one.name for one in moved}:
             reviser.build([], removed)
@@ -128,8 +139,8 @@ class _Builder:
         table = self.user.resolve(reference)
         if table is None or table.schema.lower() == SCHEMA:
             raise ProgrammingError(
-                f"there is no table {self.user.sql(reference)} in the warehouse "
-                "(of views, only those on local Parquet files can have synopses of their own)"
+                self.user.obstacle(reference)
+                or f"there is no table {self.user.sql(reference)} in the warehouse"
             )
         return table
 
@@ -141,7 +152,7 @@ class _Builder:
             gone = {
                 one.table for one in definitions if one.table.name.lower() == reference.name.lower()
             }
-            gone -= set(self.user.tables())
+            gone = {table for table in gone if not self.user.has(table)}
             tables |= (
                 gone if gone and not self.user.resolve(reference) else {self._table(reference)}
             )

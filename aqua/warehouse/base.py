@@ -4,23 +4,35 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
-from sqlglot import Dialect, ErrorLevel, exp
+from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import DatabaseError
+from aqua.reading import read, write
 from aqua.warehouse.change import Effect, Watch
-from aqua.warehouse.model import SCHEMA, Access, Costs, Field, Link, Nature, TableName
+from aqua.warehouse.model import (
+    SCHEMA,
+    Access,
+    Costs,
+    Field,
+    Link,
+    Nature,
+    Record,
+    TableName,
+    Traits,
+)
 
 
 class Warehouse(ABC):
     dialect: Dialect
     costs: Costs
+    traits: Traits
     block_bytes: int  # the step in which storage grows
     read_only: bool
     watch: Watch
@@ -50,29 +62,44 @@ class Warehouse(ABC):
 
     # Statements
 
+    def forget(self) -> None:  # noqa: B027 - most engines are cheap to ask
+        """An adapter may keep what it has seen of tables until this is called."""
+
     @abstractmethod
     def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
         """Run a user's statement. A query has no `effect`. Rows are fetched as they are read."""
 
     @abstractmethod
-    def holding(self, data: Any) -> AbstractContextManager[exp.Table]:
-        """An Arrow table or a data frame, as a table that this connection can read meanwhile."""
+    def append(self, table: exp.Table, data: Any, *, by_name: bool) -> Answer:
+        """Insert the rows of an Arrow table or a data frame."""
+
+    @abstractmethod
+    def load(self, table: exp.Table, file: Path, keys: Sequence[Sequence[str]]) -> None:
+        """Make a table of a Parquet file, ready for queries.
+
+        `keys` are the columns by which it is joined, of which the first are unique.
+        """
 
     @abstractmethod
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         """Run a statement of Aqua's own."""
 
-    @abstractmethod
     def with_arrays(self, values: Sequence[exp.Expr], lists: Sequence[exp.Expr]) -> list[exp.Expr]:
         """The select list for `fetch_arrays`."""
+        return [*values, *lists]
 
-    @abstractmethod
-    def fetch_arrays(self, sql: str, parameters: Parameters = None) -> list[Row]:
-        """As `fetch`, with each list of numbers as a NumPy array, which is far faster."""
+    def fetch_arrays(self, sql: str, parameters: Parameters, lists: int) -> list[Row]:
+        """As `fetch`, where the last columns are lists of numbers: NumPy arrays, or else None."""
+        return [
+            (*row[:at], *(np.array(one) if one else None for one in row[at:]))
+            for row in self.fetch(sql, parameters)
+            for at in [len(row) - lists]
+        ]
 
-    @abstractmethod
     def arrays(self, query: exp.Query) -> list[NDArray[Any]]:
         """Each column of a query whose values are numbers, and never NULL."""
+        columns = zip(*self.query(query), strict=True)
+        return [*map(np.array, columns)] or [np.empty(0, np.int64) for _ in query.selects]
 
     @abstractmethod
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
@@ -101,15 +128,27 @@ class Warehouse(ABC):
     @abstractmethod
     def forget_functions(self) -> None: ...
 
+    @abstractmethod
+    def failure(self, message: exp.Expr) -> exp.Expr:
+        """A condition that fails the statement with this message, if it is evaluated."""
+
+    @abstractmethod
+    def may_convert(self, field: Field, value: exp.Expr) -> exp.Expr:
+        """The test for a value that may equal others of the column than the one it is cast to."""
+
+    def read(self, tokens: list[Token], sql: str) -> exp.Expr | None:
+        """A statement's tree, in which each node means what the rewriter takes it to."""
+        return read(tokens, sql, self.dialect)
+
     def sql(self, tree: exp.Expr) -> str:
-        return tree.sql(self.dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
+        return write(tree, self.dialect)
 
     def data_type(self, name: str) -> exp.DataType:
         return exp.DataType.build(name, dialect=self.dialect, udt=True)
 
     def as_value_of(self, field: Field, value: exp.Expr) -> exp.Expr:
-        """In the column's type and collation, or NULL if it cannot be."""
-        cast = exp.TryCast(this=value.copy(), to=self.data_type(field.type))
+        """In the column's type and collation, or else NULL or a DataError."""
+        cast = exp.TryCast(this=value.copy(), to=self.data_type(field.type), safe=True)
         if not field.collation:
             return cast
         parts: list[exp.Expr] = [*map(trees.name, field.collation)]
@@ -140,9 +179,19 @@ class Warehouse(ABC):
     def tables(self) -> list[TableName]:
         """The tables of the database, Aqua's own included, and its views that only read files."""
 
+    def has(self, table: TableName) -> bool:
+        return table in self.tables()
+
+    def own_tables(self) -> set[str]:
+        return {table.name for table in self.tables() if table.schema.lower() == SCHEMA}
+
     @abstractmethod
     def resolve(self, table: exp.Table, *, in_view: bool = False) -> TableName | None:
         """The one of `tables` that a name in a query, or in a view's definition, surely means."""
+
+    def obstacle(self, table: exp.Table) -> str | None:
+        """Why a table that exists is none of `tables`, and what would help."""
+        return None
 
     @abstractmethod
     def view(self, table: exp.Table, *, in_view: bool = False) -> str | None:
@@ -156,7 +205,16 @@ class Warehouse(ABC):
     def fields(self, table: TableName) -> list[Field]: ...
 
     @abstractmethod
-    def declared_keys(self, table: TableName) -> list[tuple[str, ...]]: ...
+    def declared_keys(self, table: TableName) -> list[tuple[str, ...]]:
+        """Those that the engine enforces."""
+
+    def indexed(self, table: TableName) -> list[str]:
+        """The columns by which its rows are found without a scan, whatever their order."""
+        return []
+
+    def rough_rows(self, table: TableName) -> int:
+        """Exact up to a million."""
+        return self.count(self.table(table))
 
     @abstractmethod
     def declared_links(self, table: TableName) -> list[Link]: ...
@@ -175,7 +233,7 @@ class Warehouse(ABC):
 
     @abstractmethod
     def hash(self, values: Sequence[exp.Expr]) -> exp.Expr:
-        """A well-mixed hash of 64 bits."""
+        """A well-mixed hash of whole numbers, and of what `hashable` and `fingerprint` give."""
 
     @abstractmethod
     def hashable(self, field: Field, value: exp.Expr) -> exp.Expr:
@@ -189,13 +247,16 @@ class Warehouse(ABC):
     def hash_family(self) -> str:
         """Differs if `hash` does, as it may after an upgrade."""
 
-    @abstractmethod
     def bit(self, position: exp.Expr) -> exp.Expr:
         """A word of 64 bits with just this one set."""
+        one = exp.cast(trees.integer(1), "BIGINT")
+        return exp.BitwiseLeftShift(this=one, expression=exp.cast(position, "INT"))
 
-    @abstractmethod
     def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:
         """A hash spread evenly over [0, 1)."""
+        spare = trees.integer(self.traits.hash_bits - 53)
+        top = exp.BitwiseRightShift(this=trees.enclosed(self.hash(values)), expression=spare)
+        return trees.double(top) * trees.real(2.0**-53)
 
     @abstractmethod
     def glimpse(self, table: TableName, rate: float) -> exp.Select:
@@ -223,26 +284,28 @@ class Warehouse(ABC):
     def trial_bytes(self, query: exp.Query) -> int:
         """What a query's rows would take as a table, found without touching the database."""
 
-    @abstractmethod
-    def flush(self) -> None:
+    def flush(self) -> None:  # noqa: B027 - most engines have nothing to do
         """Bring storage up to date, so that `stored_bytes` is accurate."""
 
-    def create(self, name: str, query: exp.Query) -> None:
-        self.query(exp.Create(this=self.own(name), kind="TABLE", expression=query.copy()))
+    @abstractmethod
+    def create(self, name: str, query: exp.Query, index: Sequence[str] = ()) -> None:
+        """Make one of Aqua's tables, whose rows will be looked up by these columns."""
 
+    @abstractmethod
     def change(self, statement: exp.Expr) -> int:
         """Run a write to one of Aqua's tables. Returns how many rows it changed."""
-        rows: int = self.query(statement)[0][0]
-        return rows
 
+    @abstractmethod
     def drop(self, table: exp.Table) -> None:
-        self.query(exp.Drop(tables=[table.copy()], kind="TABLE", exists=True))
+        """One of Aqua's tables, or a scratch one."""
 
-    def drop_own_schema(self) -> None:
-        """Unless anything is left in it."""
-        schema = exp.Table(db=trees.name(SCHEMA))  # qualified, it could be taken for a nested one
-        with suppress(DatabaseError):
-            self.query(exp.Drop(tables=[schema], kind="SCHEMA", exists=True))
+    @abstractmethod
+    def records(self) -> list[tuple[str, str]]:
+        """The kind and the body of each record of the catalog that this user may see."""
+
+    @abstractmethod
+    def save(self, records: Sequence[Record]) -> None:
+        """Replace the catalog, within a transaction."""
 
     def count(self, relation: exp.Table | exp.Query) -> int:
         rows: int = self.query(trees.select([trees.count()], trees.source(relation, "r")))[0][0]

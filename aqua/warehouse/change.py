@@ -2,18 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from sqlglot import exp
 
+from aqua import trees
 from aqua.warehouse.model import TableName
 
 SIGN = "aqua sign"  # 1 on a row that a table gained, and -1 on one that it lost
+GAIN = trees.total(trees.column(SIGN))
 
 
 class Overtaken(Exception):  # noqa: N818 - an outcome, not an error
-    """A table has changed since its lag was found, and must be verified again."""
+    """Another connection got in the way. Nothing was changed, and the work can be tried again."""
 
 
 class Version(NamedTuple):
@@ -22,6 +24,7 @@ class Version(NamedTuple):
     rows: int
     digest: str
     tally: int = 0  # whatever else the adapter needs to tell what was added to this version
+    taken: float = 0.0  # when, if it is a snapshot whose table is not tracked
 
 
 class Effect(NamedTuple):
@@ -64,6 +67,27 @@ class Watch(ABC):
 
     database: Hashable  # equal for this process's connections to one database
 
+    def steady(self) -> AbstractContextManager[None]:
+        """Around the making of one answer. Where it can, the warehouse stands still for it.
+
+        Raises Overtaken at the end if what was read may not belong together.
+        """
+        return nullcontext()
+
+    def alone(self, patience: float) -> AbstractContextManager[None]:
+        """Keep other processes from changing the catalog, on a connection of Aqua's own.
+
+        Raises Overtaken after waiting so many seconds, and ReadOnlyError if this user may not.
+        """
+        return nullcontext()
+
+    def track(self, tables: Collection[TableName], *, snapshot: bool) -> list[str]:
+        """Prepare tables for their `version`. Returns what the user should be told of that.
+
+        A `snapshot` will do, if the engine would otherwise have to alter them.
+        """
+        return []
+
     @abstractmethod
     def mark(self, table: TableName) -> Hashable:
         """Differs from its last value if the table may have changed since. Very cheap."""
@@ -78,7 +102,7 @@ class Watch(ABC):
 
     @abstractmethod
     def holding_writers(self) -> AbstractContextManager[bool]:
-        """Keep this process's commits waiting. False, and no hold, if that would starve them."""
+        """Keep this process's commits waiting. False if this is no time to absorb changes."""
 
     @abstractmethod
     def transaction(

@@ -40,6 +40,10 @@ class Family(Enum):
     def numeric(self) -> bool:
         return self in (Family.INTEGER, Family.FRACTION)
 
+    @property
+    def temporal(self) -> bool:
+        return self in (Family.DATE, Family.TIMESTAMP)
+
 
 class Nature(Enum):
     USER_DEFINED = "user-defined"
@@ -50,7 +54,7 @@ class Nature(Enum):
 
 class Field(NamedTuple):
     name: str  # normalised, as the dialect compares names
-    type: str
+    type: str  # VARCHAR, BOOLEAN, UUID, BLOB and DECIMAL(p,s) are spelt so on every engine
     family: Family
     is_unsteady: bool = False  # computed as it is read, in a way that a setting can change
     collation: tuple[str, ...] = ()  # its own, if it has one
@@ -58,11 +62,19 @@ class Field(NamedTuple):
 
     @property
     def is_float(self) -> bool:
+        """Or a decimal with no fixed scale."""
         return self.family is Family.FRACTION and "(" not in self.type
 
     @property
+    def places(self) -> int | None:
+        """After the point, for a number that has a fixed scale."""
+        if self.is_float or not self.family.numeric:
+            return None
+        return int(self.type.rstrip(")").partition(",")[2] or 0)
+
+    @property
     def is_collated(self) -> bool:
-        return (self.type, self.family) == ("VARCHAR", Family.OTHER)
+        return (self.type, self.family) == ("VARCHAR", Family.OTHER) or bool(self.collation)
 
     @property
     def has_spellings(self) -> bool:
@@ -109,3 +121,25 @@ class Costs:
     lookup: float  # to find one row's group; finding its partner in a join takes twice that
     sort: float  # to give one value its place in a quantile, or to read text that seldom repeats
     crowded: float  # to find one row's place among very many groups
+    row: float = 0.0  # to pass over one row, whatever is read of it
+    absorbing: float = 0.0  # to take in a change, however small
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How engines differ, where the rest of Aqua must know."""
+
+    tracking: str  # how changes are noticed, as SHOW SYNOPSES puts it
+    hash_bits: int  # a hash is a whole number of so many bits, with no sign
+    row_bytes: int  # that a stored row takes beside its values
+    has_row_order: bool  # a scan keeps the order of storage, and skips by the ranges of its parts
+    has_deletes: bool = True
+
+
+class Record(NamedTuple):
+    """An entry of the catalog. It and its storage may reveal what these tables hold."""
+
+    kind: str
+    body: str
+    tables: tuple[TableName, ...] = ()
+    storage: tuple[str, ...] = ()  # tables in Aqua's schema

@@ -23,7 +23,7 @@ import pytest
 def test_inferred(memory, dimension, fact, stored):
     memory.execute(f"CREATE TABLE {dimension} FROM range(50) r(i)")
     memory.execute(f"CREATE TABLE facts AS SELECT {fact} FROM range(5000) r(i)")
-    [(*_, joins, _)] = memory.execute("CREATE SYNOPSIS s ON facts USING uniform").fetchall()
+    [(*_, joins, _, _)] = memory.execute("CREATE SYNOPSIS s ON facts USING uniform").fetchall()
     assert joins == (dimension.split()[0] if stored else "")
 
 
@@ -32,5 +32,5 @@ def test_declared(memory):
         CREATE TABLE a (n INT PRIMARY KEY); INSERT INTO a FROM range(50);
         CREATE TABLE b (x INT REFERENCES a (n)); INSERT INTO b SELECT range % 50 FROM range(5000)
     """)
-    [(*_, joins, _)] = memory.execute("CREATE SYNOPSIS s ON b USING uniform").fetchall()
+    [(*_, joins, _, _)] = memory.execute("CREATE SYNOPSIS s ON b USING uniform").fetchall()
     assert joins == "a"

@@ -16,6 +16,7 @@ from aqua.kinds.sample.layout import BOOST, BY_KEY, CAPPED, LEVEL, Layout
 from aqua.kinds.sketch import counters, registers
 from aqua.kinds.sketch.bloom import might_contain
 from aqua.tracker import Tracker
+from aqua.warehouse.duckdb import DuckDB
 
 
 def audit(connection):
@@ -53,7 +54,7 @@ def everything(relation, names=None):
 def audit_facts(warehouse, facts):
     table = warehouse.table(facts.table)
     assert facts.version.rows == warehouse.count(table)
-    if not warehouse.definition(facts.table):
+    if isinstance(warehouse, DuckDB) and not warehouse.definition(facts.table):
         assert facts.version == warehouse.log(facts.table).version()
     ranges, never_null = extremes(warehouse, facts.table)
     assert {*facts.never_null} <= {*never_null}
@@ -122,22 +123,27 @@ def audit_hll(warehouse, synopsis):
     words = registers.words(
         warehouse, definition, synopsis.layout["precision"], warehouse.table(definition.table)
     )
-    cells = [f'"{stored_value(name)}"' for name in definition.cells]
-    [(wrong, vague)] = warehouse.fetch(f"""
-        WITH parts AS (
-            SELECT *, false AS stored FROM ({warehouse.sql(words)})
-            UNION ALL SELECT *, true FROM {warehouse.sql(warehouse.own(synopsis.storage))}
-        ), merged AS (
-            SELECT {", ".join(cells) or 1} , "aqua slot",
-                coalesce(bit_or("aqua bits") FILTER (NOT stored), 0) AS truth,
-                coalesce(bit_or("aqua bits") FILTER (stored), 0) AS most,
-                coalesce(bit_or(xor("aqua bits", "aqua doubt")) FILTER (stored), 0) AS sure
-            FROM parts GROUP BY ALL
-        )
-        SELECT count(*) FILTER (truth & most <> truth OR truth & sure <> sure),
-               count(*) FILTER (sure <> most)
-        FROM merged
-    """)
+    keys = [*map(stored_value, definition.cells), registers.SLOT]
+    bits, none = trees.column(registers.BITS), warehouse.bit(exp.Null())
+    sides = [
+        trees.select([*map(trees.column, keys), *map(trees.named, values, "tms")], source)
+        for values, source in [
+            ((bits, none, none), trees.source(words, "w")),
+            ((none, bits, registers.sure()), warehouse.own(synopsis.storage)),
+        ]
+    ]
+    truth, most, sure = (
+        trees.call("coalesce", trees.call("bit_or", trees.column(name)), trees.integer(0))
+        for name in "tms"
+    )
+    parts = trees.source(exp.union(*sides, distinct=False), "parts")
+    merged = trees.select([trees.count()], parts, group_by=map(trees.column, keys))
+
+    def exceeds(one, other):
+        return trees.enclosed(trees.bit_or(one, other)).neq(other)
+
+    wrong = warehouse.count(merged.having(exp.or_(exceeds(truth, most), exceeds(sure, truth))))
+    vague = warehouse.count(merged.having(sure.neq(most)))
     assert not wrong, definition.name
     assert synopsis.layout["has_doubt"] or not vague, definition.name
     if definition.cells:

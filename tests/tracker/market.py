@@ -85,7 +85,7 @@ def answers(connection, twin):
 
 
 def lags(connection):
-    return {row[0]: row[-1] for row in connection.execute("SHOW SYNOPSES")}
+    return {row[0]: row[7] for row in connection.execute("SHOW SYNOPSES")}
 
 
 def eventually(condition):

@@ -177,7 +177,7 @@ def test_new_keys_beyond_the_old_are_checked_among_themselves(con, ids, is_key):
 def unlisted(con):
     """Tables in Aqua's schema that the catalog does not know of."""
     warehouse = con._backend.warehouse
-    names = store.own_tables(warehouse) - store.load(warehouse).storage
+    names = warehouse.own_tables() - store.load(warehouse).storage
     return {name for name in names if not name.startswith(("_catalog", "changes_"))}
 
 

@@ -109,7 +109,9 @@ def test_a_redefined_view(con, tmp_path):
 @pytest.mark.parametrize("test", ["random() < 0.5", "i < day(current_date)"])
 def test_a_view_that_varies_has_no_synopsis(con, tmp_path, test):
     con.execute(f"CREATE VIEW v AS FROM '{tmp_path}/a.parquet' WHERE {test}")
-    with pytest.raises(aqua.ProgrammingError, match="no table v"):
+    with pytest.raises(
+        aqua.ProgrammingError, match="v is a view, and only those on local Parquet files"
+    ):
         con.execute("CREATE SYNOPSIS s ON v USING uniform")
 
 

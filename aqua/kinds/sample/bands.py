@@ -53,7 +53,7 @@ def band(starts: Mapping[str, float], table: str | None = None) -> exp.Expr:
     ratios = [_size(name, table) / trees.real(start) for name, start in starts.items()]
     reach = trees.call("greatest", trees.real(1), *ratios)
     capped = trees.call("least", reach, trees.real(2.0**MOST_BOOST))
-    return exp.cast(exp.Ceil(this=trees.call("log2", capped)), "INT")
+    return exp.cast(exp.Ceil(this=trees.log2(capped)), "INT")
 
 
 def _size(name: str, table: str | None = None) -> exp.Expr:

@@ -42,14 +42,14 @@ def draw(
     first = trees.integer(start + 1)
     drawn: exp.Query = numbered(first, [])
     if listed:
-        is_copy = identity.isin(query=trees.select([IDENTITY], listed))
+        is_copy = trees.exists(listed, identity.eq(IDENTITY))
         position = exp.Window(this=exp.RowNumber(), partition_by=[IDENTITY.copy()])
         join = exp.Join(this=listed.copy(), on=identity.eq(IDENTITY))
         repeated = numbered(position + EARLIER + start, [join])
         drawn = exp.union(numbered(first, [], is_copy.not_()), repeated, distinct=False)
 
     u, rate = trees.column("u"), trees.real(layout.rate) * doubled(trees.column(BOOST))
-    halvings = trees.call("log2", rate / trees.call("greatest", u, trees.real(1e-200)))
+    halvings = trees.log2(rate / trees.call("greatest", u, trees.real(1e-200)))
     level = exp.Floor(this=halvings * LEVELS_PER_HALVING)
     kept: list[exp.Expr] = [*map(trees.column, [*columns.values(), BOOST])]
     kept.append(trees.named(exp.cast(level, "SMALLINT"), LEVEL))
@@ -62,7 +62,7 @@ def draw_unkeyed(warehouse: Warehouse, rows: exp.Table, layout: Layout) -> exp.Q
     is_shared = exp.Window(this=trees.count(), partition_by=keys) > 1
     is_odd = exp.or_(is_shared, *map(trees.is_null, keys))
     plain, odd = (
-        trees.select([exp.Star()], rows).qualify(test) for test in (is_odd.not_(), is_odd)
+        trees.passing(trees.select([exp.Star()], rows), test) for test in (is_odd.not_(), is_odd)
     )
     keyless = replace(layout, key=[])
     by_contents = draw(warehouse, odd, keyless, copies.among(warehouse, odd, keyless))

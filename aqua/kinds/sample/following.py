@@ -7,7 +7,7 @@ import numpy as np
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.delta import GAIN, NET, NOW, Delta
+from aqua.catalog.delta import NET, NOW, Delta
 from aqua.catalog.model import Facts, Synopsis, narrowed, widened
 from aqua.kinds.base import Unfollowable
 from aqua.kinds.sample import copies, joins, placing, strata, whole_keys
@@ -16,6 +16,7 @@ from aqua.kinds.sample.drawing import draw, draw_unkeyed
 from aqua.kinds.sample.layout import BOOST, BY_KEY, Layout
 from aqua.kinds.sample.stored import ALIAS, Stored
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import GAIN
 from aqua.warehouse.model import TableName
 
 _NOTICEABLE = 0.002

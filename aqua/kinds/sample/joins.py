@@ -13,7 +13,6 @@ from aqua.kinds.sample.layout import BOOST, BY_KEY, LEVEL, Role
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import Family, TableName
 
-_TIMES = (Family.DATE, Family.TIMESTAMP)
 _MOST_ROLES = 24
 _LONGEST_PATH = 4
 _FEW_VALUES, _HANDFUL = 5_000, 64
@@ -43,7 +42,7 @@ def choose(
         # join can be reached through its own sample.
         is_remote = role.parent > 0 or (role.link is not None and role.link == main)
         for name, seen in columns.items():
-            if seen.field.family in _TIMES:
+            if seen.field.family.temporal:
                 times.append(_stored(role, name))
             elif is_narrow and role.link:
                 continue  # it has a partner for that table, and needs only its dates, to filter by

@@ -102,8 +102,8 @@ class Moments:
     ) -> Reading:
         """`whole` if every row of some group may be read, which must then be exact to the digit."""
         text, outputs, tags, width = self._queries[whole]
-        fetch = warehouse.fetch_arrays if self._lists else warehouse.fetch
-        rows = fetch(*(query := text.render(constants, slots)))
+        query, lists = text.render(constants, slots), len(self._lists)
+        rows = warehouse.fetch_arrays(*query, lists) if lists else warehouse.fetch(*query)
         rows = sorted_rows(rows, self._plain_order, outputs)
         numbers = as_numbers(rows, width)
         distributions = [

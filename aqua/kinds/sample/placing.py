@@ -24,7 +24,9 @@ def store(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) ->
     constant = {joins.flag(role): exp.true() for role in layout.roles[1:] if not role.flag}
     outputs = [exp.Star(), *(trees.named(value, name) for name, value in constant.items())]
     stored = trees.select(outputs, trees.source(in_order(warehouse, rows, layout), "in_order"))
-    warehouse.create(storage := storage_name("sample"), stored)
+    warehouse.create(
+        storage := storage_name("sample"), stored, [LEVEL, *filter(None, [_time(layout)])]
+    )
     return storage
 
 
@@ -45,7 +47,7 @@ def is_disordered(rows: int, loose: int) -> bool:
 
 
 def order(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) -> list[exp.Expr]:
-    time = layout.time if layout.time in joins.stored_names(layout.roles) else None
+    time = _time(layout)
     halving = exp.Floor(this=trees.column(LEVEL) / LEVELS_PER_HALVING)
     if time is None:
         return [halving.desc()]
@@ -60,3 +62,7 @@ def order(warehouse: Warehouse, rows: exp.Table | exp.Select, layout: Layout) ->
     fitting = [period for period, count in zip(periods, counts, strict=True) if count <= most]
     is_large = halving < (size // _FIRST_ROWS).bit_length()
     return [*(exp.case().when(is_large, one).asc(nulls_first=True) for one in fitting[:1]), *within]
+
+
+def _time(layout: Layout) -> str | None:
+    return layout.time if layout.time in joins.stored_names(layout.roles) else None

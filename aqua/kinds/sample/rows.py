@@ -117,7 +117,7 @@ class Rows:
         rows = trees.select(outputs, *source.tables, where=source.conditions, group_by=per)
         if block.per_conditions:
             rows.set("having", exp.Having(this=on_sample(trees.all_of(block.per_conditions))))
-        return writing.with_subqueries(rows, block, source.relation, source.rewrite)
+        return writing.with_subqueries(trees.once(rows), block, source.relation, source.rewrite)
 
 
 def _whole(known: Knowledge, values: Sequence[exp.Expr]) -> exp.Select:

@@ -55,7 +55,10 @@ class Stored:
         candidates = trees.source(trees.select([place, whole], self.source, where=near), "near")
         number = exp.Window(this=exp.RowNumber(), partition_by=[likeness.copy()])
         join = exp.Join(this=trees.source(gone, "gone"), using=[trees.name(likeness.name)])
-        places = trees.select([trees.column("place")], candidates, join).qualify(number <= times)
+        chosen = trees.passing(
+            trees.select([trees.column("place")], candidates, join), number <= times
+        )
+        places = chosen.select(trees.column("place"), append=False)
         removed = warehouse.change(trees.delete(self.source, place.this.isin(query=places)))
         if removed != expected:
             raise Unfollowable

@@ -8,13 +8,13 @@ from sqlglot import exp
 
 from aqua import trees
 from aqua.catalog import domains
-from aqua.catalog.delta import GAIN, NET, NOW, Delta
+from aqua.catalog.delta import NET, NOW, Delta
 from aqua.catalog.domains import stored_value
 from aqua.catalog.model import Facts
 from aqua.catalog.store import storage_name
 from aqua.kinds.sample.drawing import doubled
 from aqua.kinds.sample.layout import BOOST, LEVEL, Layout, Stratification
-from aqua.warehouse.change import SIGN
+from aqua.warehouse.change import GAIN, SIGN
 from synopses.allocation import MOST_BOOST, RARE
 from synopses.levels import LEVELS_PER_HALVING
 
@@ -119,7 +119,7 @@ def follow(delta: Delta, layout: Layout, strata: Stratification, sample: exp.Tab
 
 def _boost(share: exp.Expr, rows: exp.Expr, total: int) -> exp.Expr:
     wanted = share * trees.real(total) / trees.call("greatest", rows, trees.integer(1))
-    steps = exp.Ceil(this=trees.call("log2", trees.call("greatest", wanted, trees.real(1))))
+    steps = exp.Ceil(this=trees.log2(trees.call("greatest", wanted, trees.real(1))))
     return exp.cast(trees.call("least", steps, trees.integer(MOST_BOOST)), "INT")
 
 

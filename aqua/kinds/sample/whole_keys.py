@@ -18,7 +18,9 @@ def capped(warehouse: Warehouse, rows: exp.Query, layout: Layout) -> exp.Select:
     stored, cap = layout.roles[0].columns, layout.cap
     columns = [trees.column(name) for name in (*stored.values(), BOOST, LEVEL)]
     unit, place = trees.column(stored[str(layout.unit)]), trees.column("place")
-    shuffled = exp.Order(expressions=[warehouse.hash(columns).asc()])
+    fields = warehouse.fields(layout.roles[0].table)
+    contents = ((one, trees.column(stored[one.name])) for one in fields if one.name in stored)
+    shuffled = exp.Order(expressions=[warehouse.fingerprint(contents).asc()])
     number = exp.Window(this=exp.RowNumber(), partition_by=[unit], order=shuffled)
     numbered = trees.select(
         [*columns, trees.column(CAPPED), trees.named(number, place.name)],

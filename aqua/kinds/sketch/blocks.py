@@ -66,10 +66,7 @@ def follow(synopsis: Synopsis, delta: Delta) -> Synopsis:
         # One that passed by chance is not counted, which the slack allows for.
         is_new = passes(warehouse, synopsis, _HASH).not_()
         layout["values"] += warehouse.count(trees.select([_HASH], hashes, where=[is_new]))
-        old, new = (
-            {one.name: trees.column(one.name, side) for one in (BLOCK, *WORDS)}
-            for side in ("old", "new")
-        )
+        old, new = trees.sides(one.name for one in (BLOCK, *WORDS))
         merged = {word.name: trees.bit_or(old[word.name], new[word.name]) for word in WORDS}
         on = [old[BLOCK.name].eq(new[BLOCK.name])]
         target = trees.source(storage, "old")
@@ -81,7 +78,7 @@ def follow(synopsis: Synopsis, delta: Delta) -> Synopsis:
 
 def tidy(warehouse: Warehouse, synopsis: Synopsis) -> Synopsis:
     layout, query = fill(warehouse, synopsis.definition, synopsis.layout["error"], _HEADROOM)
-    warehouse.create(storage := storage_name("bloom"), query)
+    warehouse.create(storage := storage_name("bloom"), query, [BLOCK.name])
     rows = warehouse.count(warehouse.own(storage))
     return replace(synopsis, storage=storage, rows=rows, layout=layout)
 

@@ -17,6 +17,7 @@ from aqua.answer import Answer, Column
 from aqua.catalog.links import LinkFinder
 from aqua.catalog.model import Definition, Facts, Synopsis
 from aqua.catalog.survey import Survey
+from aqua.errors import DataError
 from aqua.kinds.base import Changes, Design, Kind, Plan, Result
 from aqua.kinds.checks import check_options
 from aqua.kinds.identifiers import Identifier
@@ -82,6 +83,8 @@ class BloomFilters(Kind):
 
 
 class _Design(SketchDesign):
+    index = (BLOCK.name,)
+
     def __init__(self, definition: Definition, survey: Survey, distinct: int = 0) -> None:
         self._distinct = distinct or survey.rows(definition.table)
         super().__init__(definition, survey)
@@ -92,7 +95,7 @@ class _Design(SketchDesign):
         self._blocks = blocks_for(self._distinct, self._error)
 
     def size(self, warehouse: Warehouse) -> float:
-        return 8 * len(SHIFTS) * self._blocks
+        return (8 * len(SHIFTS) + warehouse.traits.row_bytes) * self._blocks
 
     def most_rows(self) -> int:
         return round(GROWTH * self._blocks)
@@ -120,8 +123,12 @@ class _Probe:
         self.text = Text(warehouse.sql(trees.select([KEY, first, warehouse.hash([first])], keys)))
 
     def is_absent(self, warehouse: Warehouse, constants: Constants) -> bool:
-        keys, firsts, seconds = zip(*warehouse.fetch(*self.text.render(constants)), strict=True)
-        if None in keys:  # what such a comparison means is for the warehouse to say
+        # What a comparison with a key of another type means is for the warehouse to say.
+        try:
+            keys, firsts, seconds = zip(*warehouse.fetch(*self.text.render(constants)), strict=True)
+        except DataError:
+            return False
+        if None in keys:
             return False
         places = (divmod(first % self._blocks, _PAGE) for first in firsts)
         size = 8 * len(SHIFTS) * _PAGE
@@ -138,7 +145,7 @@ class _Probe:
         query = trees.select([BLOCK, *WORDS], warehouse.own(self._storage), where=[within])
         places, *words = warehouse.arrays(query)
         page = np.zeros((_PAGE, len(SHIFTS)), np.uint64)
-        page[places % _PAGE] = np.transpose(words)
+        page[places % _PAGE] = np.transpose([one.astype(np.uint64) for one in words])
         return page
 
 

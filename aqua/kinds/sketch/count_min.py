@@ -49,9 +49,11 @@ class CountMins(Kind):
 
     def suggestions(self, column: Identifier, room: float) -> Iterator[Design]:
         """Where some values are far more frequent than the average."""
-        default = CountMin(width=1)
-        spare = _SHARE * room - _LISTED_BYTES * default.heavy
-        width = min(spare / _COUNTER_BYTES / default.depth, column.distinct, CountMin.width)
+        default, more = CountMin(width=1), column.survey.warehouse.traits.row_bytes
+        spare = _SHARE * room - (_LISTED_BYTES + more) * default.heavy
+        width = min(
+            spare / (_COUNTER_BYTES + more) / default.depth, column.distinct, CountMin.width
+        )
         if column.is_skewed and width >= _NARROWEST:
             options = {"error": float(np.e / width)}
             yield _Design(replace(column.definition("count_min"), options=options), column.survey)
@@ -81,7 +83,8 @@ class _Design(SketchDesign):
         self._width, self._depth, self._heavy = sketch.width, sketch.depth, sketch.heavy
 
     def size(self, warehouse: Warehouse) -> float:
-        return _COUNTER_BYTES * self._width * self._depth + _LISTED_BYTES * self._heavy
+        counters, more = self._width * self._depth, warehouse.traits.row_bytes
+        return (_COUNTER_BYTES + more) * counters + (_LISTED_BYTES + more) * self._heavy
 
     def _fill(self, warehouse: Warehouse) -> tuple[Any, list[exp.Select]]:
         counts = counters.counts(warehouse, self.definition)
@@ -150,7 +153,9 @@ class _Given(SketchPlan):
         found = np.array([row[-2] or 0 for row in rows], float).repeat(3).reshape(-1, 3)
         for interval, (*_, hashes) in zip(found, rows, strict=True):
             if hashes is not None:
-                interval += self._sketch(warehouse).total(hashes, settings.confidence)
+                interval += self._sketch(warehouse).total(
+                    hashes.astype(np.uint64), settings.confidence
+                )
         if self._known.block.keys:
             _, surely, possibly = found.T > 0
             if (surely != possibly).any():
@@ -179,6 +184,6 @@ def _is_spelling_read(block: Block, root: str, equality: exp.Expr | None) -> boo
 
 
 def _counts_rows(aggregate: exp.Expr, known: Knowledge) -> bool:
-    if not isinstance(aggregate, exp.Count):
+    if not isinstance(aggregate, exp.Count) or aggregate.expressions:
         return False
     return aggregate.this is None or aggregate.this.is_star or never_null(aggregate.this, known)

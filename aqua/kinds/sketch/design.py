@@ -21,6 +21,8 @@ GROWTH = 1.25  # under a budget in bytes, a sketch that outgrows its plan by mor
 
 
 class SketchDesign(Design):
+    index: tuple[str, ...] = ()  # the columns by which rows of its tables are looked up
+
     def __init__(self, definition: Definition, survey: Survey) -> None:
         self.definition, self.tables, self._survey = definition, [definition.table], survey
         self._field = counted_field(definition, survey.warehouse)
@@ -34,7 +36,7 @@ class SketchDesign(Design):
         layout, queries = self._fill(warehouse)
         names = [storage_name(self.definition.kind) for _ in queries]
         for name, query in zip(names, queries, strict=True):
-            warehouse.create(name, query)
+            warehouse.create(name, query, [n for n in self.index if n in query.named_selects])
         rows = sum(warehouse.count(warehouse.own(name)) for name in names)
         versions = {table: facts[table].version}
         return Synopsis(self.definition, versions, names[0], rows, layout, names[1:])
@@ -59,9 +61,7 @@ def hashed(warehouse: Warehouse, definition: Definition, value: exp.Expr) -> exp
 def add_counts(warehouse: Warehouse, table: exp.Table, gains: exp.Select) -> None:
     """Both have some keys and then a count. A row whose count falls to zero is removed."""
     *keys, count = gains.named_selects
-    old, new = (
-        {name: trees.column(name, side) for name in (*keys, count)} for side in ("old", "new")
-    )
+    old, new = trees.sides(gains.named_selects)
     changed = trees.select(
         [exp.Star()], trees.source(gains, "gains"), where=[trees.column(count).neq(0)]
     )

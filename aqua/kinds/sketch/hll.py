@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+import numpy as np
 from sqlglot import exp
 
 from aqua import trees
@@ -86,7 +87,8 @@ class _Design(SketchDesign):
         self._tallies = bits if 0 < bits * tallies.ROWS_PER_BIT <= rows else 0
 
     def size(self, warehouse: Warehouse) -> float:
-        return _WORD_BYTES * self._words + tallies.BYTES_PER_BIT * self._tallies
+        more = warehouse.traits.row_bytes
+        return (_WORD_BYTES + more) * self._words + (tallies.BYTES_PER_BIT + more) * self._tallies
 
     def most_rows(self) -> int:
         return round(GROWTH * self._words) if self.definition.cells else 0
@@ -141,7 +143,7 @@ class _Plan(SketchPlan):
             lists += [trees.listed(one, word) for one in (trees.column(SLOT), word)]
         rows = self._rows(sketch, [trees.named(slot, SLOT), *merged], by=[slot])
         self._query = self._text(rows, [trees.count()], lists)
-        self._precision, self._lists = int(synopsis.layout["precision"]), len(lists)
+        self._precision = int(synopsis.layout["precision"])
         self.cost = (self.cost[0] + _MERGE_SECONDS * synopsis.rows,)
 
     def answer(self, warehouse: Warehouse, constants: Constants, settings: Settings) -> Result:
@@ -162,7 +164,7 @@ class _Plan(SketchPlan):
     def _estimate(self, slots: Any, words: Any, settings: Settings) -> Sequence[float]:
         sketch = HyperLogLog(self._precision, family=self._synopsis.hash_family)
         if slots is not None:
-            sketch.add_planes(slots, words)
+            sketch.add_planes(slots, words.astype(np.uint64))
         return sketch.estimate(settings.confidence)
 
 

@@ -20,6 +20,7 @@ from aqua.warehouse.base import Warehouse
 
 class SketchPlan(Plan):
     _query: Text
+    _lists: int  # how many of its columns are lists
 
     def __init__(
         self, synopsis: Synopsis, known: Knowledge, root: str, columns: Sequence[Column]
@@ -39,7 +40,8 @@ class SketchPlan(Plan):
     ) -> tuple[Rendered, list[Row]]:
         self._require_gain(settings)
         try:
-            return (query := self._query.render(constants)), warehouse.fetch_arrays(*query)
+            query = self._query.render(constants)
+            return query, warehouse.fetch_arrays(*query, self._lists)
         except DataError:
             raise Decline("a filter fails on a value that the table may not have") from None
 
@@ -62,6 +64,7 @@ class SketchPlan(Plan):
     ) -> Text:
         """A query that gives each group's values, then its totals, then its lists."""
         known, block, assembly = self._known, self._known.block, self._assembly
+        self._lists = len(lists)
         values = [*(writing.on_keys(block, one) for one in assembly.values), *totals]
         query = writing.by_keys(block, known.warehouse.with_arrays(values, lists), rows)
         if assembly.order:

@@ -47,8 +47,10 @@ def placed(
     hashes = trees.select([exp.Star(), trees.named(present, own.name)], trees.source(rows, "rows"))
 
     # The low bits choose the register, and the leading zeros give the rank.
-    share = trees.double(own) * trees.real(2.0**-64) + trees.real(2.0**-MOST_RANK)
-    rank = exp.cast(-exp.Floor(this=trees.call("log2", share)), "INT")
+    share = trees.double(own) * trees.real(2.0**-warehouse.traits.hash_bits) + trees.real(
+        2.0**-MOST_RANK
+    )
+    rank = exp.cast(-exp.Floor(this=trees.log2(share)), "INT")
     width = 2**precision // 64
     slot = rank * width + exp.cast(trees.bits(own, 6, width), "INT")
     values = [
@@ -59,7 +61,7 @@ def placed(
     outputs = [
         trees.named(one, key.name) for one, key in zip(values, bit_keys(definition), strict=True)
     ]
-    return trees.select([*outputs, *more], trees.source(hashes, "hashed"))
+    return trees.select([*outputs, *more], trees.source(trees.once(hashes), "hashed"))
 
 
 def bit_keys(definition: Definition) -> list[exp.Expr]:
@@ -178,5 +180,5 @@ def _keys(definition: Definition) -> list[exp.Expr]:
 
 
 def _set_bits(column: str) -> exp.Expr:
-    counted = trees.total(trees.call("bit_count", trees.column(column)))
+    counted = trees.total(exp.BitwiseCount(this=trees.column(column)))
     return trees.call("coalesce", counted, trees.integer(0))

@@ -9,12 +9,13 @@ from dataclasses import replace
 from sqlglot import exp
 
 from aqua import trees
-from aqua.catalog.delta import GAIN, Delta
+from aqua.catalog.delta import Delta
 from aqua.catalog.model import Definition, Synopsis
 from aqua.catalog.store import storage_name
 from aqua.kinds.sketch import registers
 from aqua.kinds.sketch.design import add_counts
 from aqua.warehouse.base import Warehouse
+from aqua.warehouse.change import GAIN
 
 BITS_PER_REGISTER, BYTES_PER_BIT = 8, 4
 ROWS_PER_BIT = 40  # the fewest for which they pay

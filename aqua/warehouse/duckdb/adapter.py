@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -18,7 +19,7 @@ from aqua.answer import Answer, Column, Parameters, Row
 from aqua.errors import DatabaseError, Error, OperationalError
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.change import Effect
-from aqua.warehouse.duckdb import files, hashing, storage
+from aqua.warehouse.duckdb import conversions, files, hashing, storage
 from aqua.warehouse.duckdb.confinement import confine, is_contained
 from aqua.warehouse.duckdb.database import Database, database_file
 from aqua.warehouse.duckdb.driver import DIALECT, Driver
@@ -27,11 +28,23 @@ from aqua.warehouse.duckdb.logs import Log
 from aqua.warehouse.duckdb.schema import Relation, Schema, fold, reference
 from aqua.warehouse.duckdb.watch import DuckDBWatch
 from aqua.warehouse.duckdb.writes import Writer
-from aqua.warehouse.model import Access, Costs, Field, Link, Nature, TableName
+from aqua.warehouse.model import (
+    CATALOG,
+    SCHEMA,
+    Access,
+    Costs,
+    Field,
+    Link,
+    Nature,
+    Record,
+    TableName,
+    Traits,
+)
 
 _COMMANDS = itertools.count(1)
 # Not dates, of which the most distant come as text, nor floats, for NaN.
 _PLAINLY_SORTED = {"VARCHAR", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL"}
+_RECORD_COLUMNS = ("record", "body")
 _VECTOR_ROWS, _ROWS_PER_VECTOR = 2048, 32
 _STRIPES, _STRIPE_ROWS = 32, 512
 
@@ -47,6 +60,7 @@ class DuckDB(Warehouse):
         sort=6e-9,
         crowded=1e-8,
     )
+    traits = Traits(tracking="ledger", hash_bits=64, row_bytes=0, has_row_order=True)
     block_bytes = storage.BLOCK_BYTES
 
     watch: DuckDBWatch
@@ -116,10 +130,18 @@ class DuckDB(Warehouse):
                 self._snapshot, self._has_own_view = None, False
             self._defined.clear()
 
-    @contextmanager
-    def holding(self, data: Any) -> Iterator[exp.Table]:
+    def append(self, table: exp.Table, data: Any, *, by_name: bool) -> Answer:
         with self._driver.holding(name := f"aqua_{uuid4().hex}", data):
-            yield exp.table_(name, quoted=True)
+            rows = trees.select([exp.Star()], exp.table_(name, quoted=True))
+            sql = self.sql(exp.Insert(this=table, expression=rows, by_name=by_name))
+            return self.run(sql, None, Effect((table,), "append"))
+
+    def load(self, table: exp.Table, file: Path, keys: Sequence[Sequence[str]]) -> None:
+        source = exp.Table(this=trees.call("read_parquet", exp.convert(str(file))))
+        rows = trees.select([exp.Star()], source)
+        self.run(
+            self.sql(exp.Create(this=table, kind="TABLE", expression=rows)), None, Effect((table,))
+        )
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         return self._driver.fetch(sql, parameters)
@@ -129,9 +151,9 @@ class DuckDB(Warehouse):
         columns = enumerate([trees.call("row", *values), *lists])
         return [trees.named(one, f"part{number}") for number, one in columns]
 
-    def fetch_arrays(self, sql: str, parameters: Parameters = None) -> list[Row]:
+    def fetch_arrays(self, sql: str, parameters: Parameters, lists: int) -> list[Row]:
         columns = (column.tolist() for column in self._driver.fetch_columns(sql, parameters))
-        return [(*values, *lists) for values, *lists in zip(*columns, strict=True)]
+        return [(*values, *arrays) for values, *arrays in zip(*columns, strict=True)]
 
     def arrays(self, query: exp.Query) -> list[NDArray[Any]]:
         return self._driver.fetch_columns(self.sql(query), None)
@@ -168,6 +190,12 @@ class DuckDB(Warehouse):
                 self.fetch(f"DROP MACRO IF EXISTS temp.main.{self.sql(trees.name(name))}")
             self._functions[name] = False
 
+    def failure(self, message: exp.Expr) -> exp.Expr:
+        return conversions.failure(message)
+
+    def may_convert(self, field: Field, value: exp.Expr) -> exp.Expr:
+        return conversions.may_convert(field, value)
+
     @property
     def _schema(self) -> Schema:
         state = self._ledger.relations, self._ledger.definitions
@@ -201,6 +229,10 @@ class DuckDB(Warehouse):
     def view(self, table: exp.Table, *, in_view: bool = False) -> str | None:
         relation = self._schema.find(table, in_view=in_view)
         return relation.definition if relation and relation.is_view else None
+
+    def obstacle(self, table: exp.Table) -> str | None:
+        problem = f"{table.name} is a view, and only those on local Parquet files can have synopses"
+        return problem if self.view(table) else None
 
     def relation(self, table: exp.Table) -> Relation | None:
         return self._schema.find(table, in_view=False)
@@ -249,9 +281,6 @@ class DuckDB(Warehouse):
 
     def bit(self, position: exp.Expr) -> exp.Expr:
         return hashing.bit(position)
-
-    def unit(self, values: Sequence[exp.Expr]) -> exp.Expr:
-        return hashing.unit(values)
 
     def glimpse(self, table: TableName, rate: float) -> exp.Select:
         if self.definition(table):
@@ -309,3 +338,34 @@ class DuckDB(Warehouse):
         with suppress(OperationalError), self._ledger.committing([]):
             self.fetch("CALL checkpoint(?)", [self._name])
         self._ledger.remember()
+
+    def create(self, name: str, query: exp.Query, index: Sequence[str] = ()) -> None:
+        self.query(exp.Create(this=self.own(name), kind="TABLE", expression=query.copy()))
+
+    def change(self, statement: exp.Expr) -> int:
+        rows: int = self.query(statement)[0][0]
+        return rows
+
+    def drop(self, table: exp.Table) -> None:
+        self.query(exp.Drop(tables=[table.copy()], kind="TABLE", exists=True))
+
+    def records(self) -> list[tuple[str, str]]:
+        if not any((fold(one.schema), one.name) == CATALOG for one in self.tables()):
+            return []
+        return self.query(trees.select(map(trees.column, _RECORD_COLUMNS), self.table(CATALOG)))
+
+    def save(self, records: Sequence[Record]) -> None:
+        self.drop(self.table(CATALOG))
+        if records:
+            values = exp.values([one[:2] for one in records], "v", _RECORD_COLUMNS)
+            self.create(CATALOG.name, trees.select([exp.Star()], values))
+
+    def create_own_schema(self) -> None:
+        schema = exp.Table(db=trees.name(SCHEMA), catalog=trees.name(self._name))
+        self.query(exp.Create(this=schema, kind="SCHEMA", exists=True))
+
+    def drop_own_schema(self) -> None:
+        """Unless anything is left in it."""
+        schema = exp.Table(db=trees.name(SCHEMA))  # qualified, it could be taken for a nested one
+        with suppress(DatabaseError):
+            self.query(exp.Drop(tables=[schema], kind="SCHEMA", exists=True))

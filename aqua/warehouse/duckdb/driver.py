@@ -14,7 +14,7 @@ import duckdb
 from sqlglot import Dialect
 
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import BY_NAME, DatabaseError, Error, InterfaceError, OperationalError
+from aqua.errors import DatabaseError, Error, InterfaceError, OperationalError, kind_of
 
 DIALECT = Dialect.get_or_raise("duckdb")
 
@@ -26,8 +26,7 @@ def _translated(connection: duckdb.DuckDBPyConnection | None = None) -> Iterator
     try:
         yield
     except duckdb.Error as error:
-        known = (BY_NAME.get(base.__name__) for base in type(error).__mro__)
-        raise next(kind for kind in known if kind)(str(error)) from error
+        raise kind_of(error)(str(error)) from error
     except RuntimeError as error:
         if str(error) != "Query interrupted":  # which is how DuckDB reports Ctrl-C
             raise

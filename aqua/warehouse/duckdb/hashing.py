@@ -28,11 +28,6 @@ def mixed(values: Sequence[exp.Expr]) -> exp.Expr:
     return trees.call("hash", trees.call("hash", *values))
 
 
-def unit(values: Sequence[exp.Expr]) -> exp.Expr:
-    top_bits = exp.BitwiseRightShift(this=mixed(values), expression=trees.integer(11))
-    return trees.double(top_bits) * trees.real(2.0**-53)
-
-
 def bit(position: exp.Expr) -> exp.Expr:
     one = exp.cast(trees.integer(1), exp.DType.UBIGINT)
     return exp.BitwiseLeftShift(this=one, expression=exp.cast(position, exp.DType.UBIGINT))

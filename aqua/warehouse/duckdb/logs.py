@@ -47,7 +47,7 @@ class Log:
         return trees.select([*columns, mark], source, where=conditions)
 
     def fingerprint(self) -> exp.Expr:
-        return hashing.fingerprint((one, trees.column(one.name)) for one in self._fields)
+        return self._warehouse.fingerprint((one, trees.column(one.name)) for one in self._fields)
 
     def tail(self, rows: int) -> exp.Select | None:
         """The table's last rows, if it has so many. A checkpoint renumbers rows, but in order."""

@@ -140,6 +140,7 @@ class DuckDBWatch(Watch):
                 self._claims[table] = now = Files(warehouse, table, definition)
                 if query := now.query():
                     self.pinned[table] = warehouse.scratch_view(query)
+            warehouse.create_own_schema()
             yield
             for table, claim in self._claims.items():
                 if isinstance(claim, _Claim) and claim.is_log_taken:
@@ -212,6 +213,8 @@ class DuckDBWatch(Watch):
                 if table not in tables and (trail.base or trail.changed):
                     trail.doubt()
                     trail.changed = trail.tail = 0
+        if not tables:
+            warehouse.drop_own_schema()
         ledger.remember()
 
     def drop_retired_logs(self) -> None:

@@ -1,0 +1,5 @@
+"""Spark, through Spark Connect."""
+
+from aqua.warehouse.spark.adapter import Spark
+
+__all__ = ["Spark"]

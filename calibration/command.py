@@ -10,7 +10,7 @@ import click
 import aqua
 from aqua.cli import options
 from aqua.settings import Settings
-from aqua.warehouse import adapter_for
+from aqua.warehouse import adapter_for, is_address
 from aqua.warehouse.model import Access
 from calibration import report, trials
 from calibration.workload import AGGREGATES, SHAPES, Workload
@@ -54,6 +54,8 @@ def calibrate(
     output_format: str,
 ) -> None:
     """Run generated queries on DB, and report how often the bounds hold."""
+    if builds and is_address(db):
+        raise click.UsageError("--builds works on a copy, which can only be made of a file")
     targets = [Settings().changed(error=text).error for text in error.split(",")]
     gain = Settings().changed(min_gain=min_gain).min_gain
     with closing(adapter_for(db).open(db, Access.READ)) as warehouse:

@@ -26,7 +26,7 @@ AGGREGATES: dict[str, Callable[[exp.Expr, exp.Expr], exp.Expr]] = {
     "sum": lambda x, y: exp.Sum(this=x),
     "avg": lambda x, y: exp.Avg(this=x),
     "ratio": lambda x, y: exp.Sum(this=x) / trees.call("nullif", trees.count(y), trees.integer(0)),
-    "median": lambda x, y: trees.call("median", x),
+    "median": lambda x, y: exp.Median(this=x.copy()),
     "stddev": lambda x, y: trees.call("stddev_samp", x),
     "corr": lambda x, y: trees.call("corr", x, y),
 }
@@ -132,7 +132,7 @@ class Workload:
         match shape:
             case "having":
                 typical = trees.select(
-                    [trees.call("median", trees.column("v"))], _named(query, keys, value)
+                    [exp.Median(this=trees.column("v"))], _named(query, keys, value)
                 )
                 [(cut_off,)] = self._warehouse.query(typical)
                 return query.having(value > exp.convert(cut_off if cut_off == cut_off else None))

@@ -9,7 +9,7 @@ from statistics import fmean, geometric_mean, median
 from typing import NamedTuple, TypeVar
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from aqua import Answer, Connection
 from aqua.answer import Row
@@ -17,6 +17,7 @@ from aqua.comparison import Comparison, compare
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import SCHEMA
 from tpch import templates
+from tpch.data import TABLES
 
 _Value = TypeVar("_Value")
 
@@ -77,10 +78,10 @@ class Summary:
     gain_all: float | None
 
 
-def draw(number: int | str, scale: float, runs: int, seed: int) -> list[str]:
+def draw(number: int | str, scale: float, runs: int, seed: int, dialect: Dialect) -> list[str]:
     """A statement for each run, after one that only warms both sides up."""
     random = Random(f"{seed} {number}")
-    return [templates.query(number, random, scale) for _ in range(runs + 1)]
+    return [templates.query(number, random, scale, dialect) for _ in range(runs + 1)]
 
 
 def measure(
@@ -145,7 +146,9 @@ def shortcut(warehouse: Warehouse, name: str, texts: list[str]) -> Shortcut:
 def summarise(
     measurements: list[Measurement], warehouse: Warehouse, scale: float, build_seconds: float
 ) -> Summary:
-    sizes = {table: warehouse.stored_bytes(table) for table in warehouse.tables()}
+    tables = {warehouse.resolve(exp.table_(name)) for name in TABLES}
+    chosen = (table for table in warehouse.tables() if table in tables or table.schema == SCHEMA)
+    sizes = {table: warehouse.stored_bytes(table) for table in chosen}
     own = sum(size for table, size in sizes.items() if table.schema == SCHEMA)
     estimated = [one for one in measurements if one.is_estimated]
     gains = mean_gain(estimated), mean_gain(measurements)

@@ -1,6 +1,7 @@
 """aqua tpch"""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import click
@@ -9,8 +10,9 @@ from sqlglot import exp
 
 import aqua
 from aqua.cli import options
+from aqua.rewriter.functions import APPROXIMATE_COUNT
 from aqua.settings import Settings
-from aqua.warehouse import adapter_for
+from aqua.warehouse import adapter_for, file_for, spoken
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import Access
 from tpch import benchmark, data, refresh, report, sketches, templates
@@ -38,7 +40,7 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--queries", callback=_numbers, help="Such as 1,6,D1,RF1.  [default: all]")
 @options.error
 @click.option(
-    "--warehouse", "target", metavar="DB", help="Use this file, and create it if it is missing."
+    "--warehouse", "target", metavar="DB", help="A file or a server's URL. If it is empty, load it."
 )
 @click.option(
     "--runs", default=5, show_default=True, type=click.IntRange(1), help="Timed runs of each query."
@@ -67,16 +69,20 @@ def tpch(
 ) -> None:
     """Run TPC-H exactly and through Aqua, and compare."""
     settings = vars(Settings().changed(error=error, seed=seed))
-    target = target or str(cache / f"tpch-{scale or 1:g}.duckdb")
+    target = target or file_for(cache, f"tpch-{scale or 1:g}")
     adapter = adapter_for(target)
-    if not (path := Path(target).expanduser()).exists():
-        data.create(path, scale or 1, options.progress)
+    data.provide(target, scale or 1, cache, options.progress)
     with closing(adapter.open(target, Access.READ)) as warehouse:
-        scale = _scale_of(warehouse, target, scale)
+        scale = _scale_of(warehouse, spoken(target), scale)
 
     functions = [name for name in refresh.FUNCTIONS if name in queries]
     queries = [name for name in queries if name not in functions]
-    texts = {name: benchmark.draw(name, scale, runs, seed) for name in queries}
+    if functions and not adapter.traits.has_deletes:
+        options.progress(
+            f"Leaving out {' and '.join(functions)}: this warehouse cannot delete rows"
+        )
+        functions = []
+    texts = {name: benchmark.draw(name, scale, runs, seed, adapter.dialect) for name in queries}
     extras = sketches.definitions(name for name in queries if isinstance(name, str))
 
     def writer() -> aqua.Connection:
@@ -86,9 +92,14 @@ def tpch(
         with writer() as connection:
             connection.execute("; ".join(statements))
 
-    def restore() -> None:
+    @contextmanager
+    def refresher() -> Iterator[refresh.Refresher]:
         with writer() as connection, closing(adapter.open(target, Access.WRITE)) as warehouse:
-            refresh.restore(connection, warehouse)
+            yield refresh.Refresher(connection, warehouse)
+
+    def restore() -> None:
+        with refresher() as one:
+            one.restore()
 
     def measure(names: list[int | str]) -> list[benchmark.Measurement]:
         with (
@@ -107,7 +118,8 @@ def tpch(
     found = measure([name for name in queries if isinstance(name, int)])
     with closing(adapter.open(target, Access.READ)) as warehouse:
         summary = benchmark.summarise(found, warehouse, scale, build_ms / 1000)
-        shortcuts = [benchmark.shortcut(warehouse, "D1", texts["D1"])] if "D1" in texts else []
+        has_shortcut = "D1" in texts and APPROXIMATE_COUNT in warehouse.function_natures()
+        shortcuts = [benchmark.shortcut(warehouse, "D1", texts["D1"])] if has_shortcut else []
     build(*(f"CREATE SYNOPSIS {name} ON {text}" for name, text in extras.items()))
     others = measure([name for name in queries if isinstance(name, str)])
     build(*drops)
@@ -115,8 +127,8 @@ def tpch(
     if functions:
         options.progress(f"Running {' and '.join(functions)}, and the estimated queries again")
         try:
-            with writer() as connection:
-                refreshes = refresh.run(connection, functions, build_ms)
+            with refresher() as one:
+                refreshes = one.run(functions, build_ms)
             after = measure([one.query for one in found if one.is_estimated])
         finally:
             restore()
@@ -126,7 +138,7 @@ def tpch(
 
 
 def _scale_of(warehouse: Warehouse, target: str, asked: float | None) -> float:
-    if missing := [name for name in data.TABLES if not warehouse.resolve(exp.table_(name))]:
+    if missing := data.missing(warehouse):
         raise aqua.OperationalError(f"{target} lacks the TPC-H tables {', '.join(missing)}")
     scale = warehouse.count(exp.table_("supplier")) / data.SUPPLIERS_PER_SCALE
     if asked and abs(scale - asked) > 0.01 * asked:

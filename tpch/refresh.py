@@ -7,6 +7,8 @@ tables are put back afterwards, from rows that are saved in the warehouse in cas
 from dataclasses import dataclass
 from functools import partial
 
+from sqlglot import exp
+
 from aqua import Connection
 from aqua.warehouse.base import Warehouse
 from aqua.warehouse.model import TableName
@@ -16,26 +18,26 @@ _SCHEMA = "tpch_refresh"
 _SAVE = """
     BEGIN;
     CREATE SCHEMA tpch_refresh;
-    CREATE TABLE tpch_refresh.old_orders AS
-        FROM orders ORDER BY o_orderkey LIMIT (SELECT count(*) // 1000 FROM orders);
+    CREATE TABLE tpch_refresh.old_orders AS SELECT * FROM orders ORDER BY o_orderkey LIMIT {rows};
     CREATE TABLE tpch_refresh.old_items AS
-        FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM tpch_refresh.old_orders);
+        SELECT * FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM tpch_refresh.old_orders);
     CREATE TABLE tpch_refresh.new_orders AS
-        SELECT * REPLACE (o_orderkey + 8 AS o_orderkey) FROM orders
-        WHERE orders.o_orderkey > (SELECT max(o_orderkey) FROM tpch_refresh.old_orders)
-        ORDER BY orders.o_orderkey LIMIT (SELECT count(*) FROM tpch_refresh.old_orders);
-    DELETE FROM tpch_refresh.new_orders WHERE o_orderkey IN (SELECT o_orderkey FROM orders);
+        SELECT * FROM orders
+        WHERE o_orderkey > (SELECT max(o_orderkey) FROM tpch_refresh.old_orders)
+        ORDER BY o_orderkey LIMIT {rows};
+    DELETE FROM tpch_refresh.new_orders WHERE o_orderkey + 8 IN (SELECT o_orderkey FROM orders);
     CREATE TABLE tpch_refresh.new_items AS
-        SELECT * REPLACE (l_orderkey + 8 AS l_orderkey) FROM lineitem
-        WHERE lineitem.l_orderkey IN (SELECT o_orderkey - 8 FROM tpch_refresh.new_orders);
+        SELECT * FROM lineitem WHERE l_orderkey IN (SELECT o_orderkey FROM tpch_refresh.new_orders);
+    UPDATE tpch_refresh.new_orders SET o_orderkey = o_orderkey + 8;
+    UPDATE tpch_refresh.new_items SET l_orderkey = l_orderkey + 8;
     COMMIT
 """
 
 
 def _inserting(age: str) -> list[str]:
     return [
-        f"INSERT INTO orders FROM {_SCHEMA}.{age}_orders",
-        f"INSERT INTO lineitem FROM {_SCHEMA}.{age}_items",
+        f"INSERT INTO orders SELECT * FROM {_SCHEMA}.{age}_orders",
+        f"INSERT INTO lineitem SELECT * FROM {_SCHEMA}.{age}_items",
     ]
 
 
@@ -59,20 +61,24 @@ class Refresh:
     share_of_build: float  # of the two together
 
 
-def run(connection: Connection, names: list[str], build_ms: float) -> list[Refresh]:
-    connection.execute(_SAVE)
-    found = []
-    for name in sorted(names):
-        connection.execute("CHECKPOINT")  # so that neither pays for what came before
-        writes = [timed(partial(connection.execute, sql)) for sql in FUNCTIONS[name]]
-        upkeep_ms, _ = timed(partial(connection.execute, "REFRESH SYNOPSES"))
-        rows, write_ms = sum(one.rowcount for _, one in writes), sum(ms for ms, _ in writes)
-        found.append(Refresh(name, rows, write_ms, upkeep_ms, (write_ms + upkeep_ms) / build_ms))
-    return found
+@dataclass
+class Refresher:
+    connection: Connection
+    warehouse: Warehouse
 
+    def run(self, names: list[str], build_ms: float) -> list[Refresh]:
+        execute, found = self.connection.execute, []
+        execute(_SAVE.format(rows=self.warehouse.count(exp.table_("orders")) // 1000))
+        for name in sorted(names):
+            self.warehouse.flush()  # so that neither pays for what came before
+            writes = [timed(partial(execute, sql)) for sql in FUNCTIONS[name]]
+            upkeep_ms, _ = timed(partial(execute, "REFRESH SYNOPSES"))
+            rows, ms = sum(one.rowcount for _, one in writes), sum(ms for ms, _ in writes)
+            found.append(Refresh(name, rows, ms, upkeep_ms, (ms + upkeep_ms) / build_ms))
+        return found
 
-def restore(connection: Connection, warehouse: Warehouse) -> None:
-    """Undo either function, if it has run. This can be cut short, and done again."""
-    if TableName(_SCHEMA, "old_orders") in warehouse.tables():
-        steps = [*_deleting("new"), *_deleting("old"), *_inserting("old")]
-        connection.execute("; ".join([*steps, f"DROP SCHEMA {_SCHEMA} CASCADE"]))
+    def restore(self) -> None:
+        """Undo either function, if it has run. This can be cut short, and done again."""
+        if self.warehouse.has(TableName(_SCHEMA, "old_orders")):
+            steps = [*_deleting("new"), *_deleting("old"), *_inserting("old")]
+            self.connection.execute("; ".join([*steps, f"DROP SCHEMA {_SCHEMA} CASCADE"]))

@@ -5,25 +5,25 @@ from importlib.resources import files
 from random import Random
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import Dialect, exp
 
 from tpch import sketches
 from tpch.parameters import draw
 
 NUMBERS = range(1, 23)
-_DIALECT = "duckdb"
 
 
-def query(number: int | str, random: Random, scale: float) -> str:
+def query(number: int | str, random: Random, scale: float, dialect: Dialect) -> str:
     values = (
         draw(number, random, scale) if isinstance(number, int) else sketches.draw(random, scale)
     )
-    return exp.replace_placeholders(_template(number), **values).sql(_DIALECT)
+    return exp.replace_placeholders(_template(number, dialect), **values).sql(dialect)
 
 
 @cache
-def _template(number: int | str) -> exp.Expr:
+def _template(number: int | str, dialect: Dialect) -> exp.Expr:
+    """Read in the warehouse's dialect, so that it divides and sorts as it would unaided."""
     if isinstance(number, str):
-        return sqlglot.parse_one(sketches.EXTRAS[number].sql, dialect=_DIALECT)
+        return sqlglot.parse_one(sketches.EXTRAS[number].sql, dialect=dialect)
     text = files("tpch").joinpath("queries", f"q{number:02}.sql").read_text(encoding="utf-8")
-    return sqlglot.parse_one(text, dialect=_DIALECT)
+    return sqlglot.parse_one(text, dialect=dialect)

@@ -7,10 +7,12 @@ import pytest
 
 import aqua
 from aqua.comparison import compare
+from aqua.warehouse import adapter_for
 from tests.support import check, run
 from tpch import data, sketches, templates
 
 SCALE = 0.1
+DIALECT = adapter_for(":memory:").dialect
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,7 @@ def test_the_command_reports_every_query_from_cached_data(warehouse):
 
 @pytest.mark.parametrize("number", templates.NUMBERS)
 def test_parameters_are_seeded_and_vary(number):
-    texts = [templates.query(number, Random(seed), SCALE) for seed in (0, 0, 1, 2, 3, 4)]
+    texts = [templates.query(number, Random(seed), SCALE, DIALECT) for seed in (0, 0, 1, 2, 3, 4)]
     assert texts[0] == texts[1]
     assert len(set(texts)) > 1
 
@@ -58,7 +60,7 @@ def test_right_at_a_loose_target(warehouse, number):
         aqua.connect(warehouse, read_only=True, error=0.5, min_gain=0) as con,
         duckdb.connect(warehouse, read_only=True) as oracle,
     ):
-        answer, _ = check(con, oracle, templates.query(number, Random(1), SCALE))
+        answer, _ = check(con, oracle, templates.query(number, Random(1), SCALE, DIALECT))
     assert not (answer.exact and number in (1, 6, 12, 14))
 
 
@@ -67,7 +69,9 @@ def test_coverage(warehouse, capsys):
     random, found = Random(0), []
     with aqua.connect(warehouse, error=0.25, min_gain=0) as con:
         con.execute("DROP SYNOPSES")
-        queries = [templates.query(n, random, SCALE) for n in (1, 6, 12, 14) for _ in range(15)]
+        queries = [
+            templates.query(n, random, SCALE, DIALECT) for n in (1, 6, 12, 14) for _ in range(15)
+        ]
         truths = [con.execute(sql).fetchall() for sql in queries]
         for seed in range(20):
             con.execute(f"DROP SYNOPSES; SET aqua.seed = {seed}")

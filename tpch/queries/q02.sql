@@ -1,13 +1,13 @@
 SELECT s_acctbal, s_name, n_name, p_partkey, p_mfgr, s_address, s_phone, s_comment
 FROM part, supplier, partsupp, nation, region
 WHERE p_partkey = ps_partkey AND s_suppkey = ps_suppkey
-    AND p_size = $size AND p_type LIKE $type_pattern
-    AND s_nationkey = n_nationkey AND n_regionkey = r_regionkey AND r_name = $region
+    AND p_size = :size AND p_type LIKE :type_pattern
+    AND s_nationkey = n_nationkey AND n_regionkey = r_regionkey AND r_name = :region
     AND ps_supplycost = (
         SELECT min(ps_supplycost)
         FROM partsupp, supplier, nation, region
         WHERE p_partkey = ps_partkey AND s_suppkey = ps_suppkey
-            AND s_nationkey = n_nationkey AND n_regionkey = r_regionkey AND r_name = $region
+            AND s_nationkey = n_nationkey AND n_regionkey = r_regionkey AND r_name = :region
     )
 ORDER BY s_acctbal DESC, n_name, s_name, p_partkey
 LIMIT 100

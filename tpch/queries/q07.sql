@@ -8,8 +8,8 @@ FROM (
     FROM supplier, lineitem, orders, customer, nation n1, nation n2
     WHERE s_suppkey = l_suppkey AND o_orderkey = l_orderkey AND c_custkey = o_custkey
         AND s_nationkey = n1.n_nationkey AND c_nationkey = n2.n_nationkey
-        AND ((n1.n_name = $nation1 AND n2.n_name = $nation2)
-            OR (n1.n_name = $nation2 AND n2.n_name = $nation1))
+        AND ((n1.n_name = :nation1 AND n2.n_name = :nation2)
+            OR (n1.n_name = :nation2 AND n2.n_name = :nation1))
         AND l_shipdate BETWEEN DATE '1995-01-01' AND DATE '1996-12-31'
 ) AS shipping
 GROUP BY supp_nation, cust_nation, l_year

@@ -3,7 +3,7 @@ SELECT
     c_acctbal, n_name, c_address, c_phone, c_comment
 FROM customer, orders, lineitem, nation
 WHERE c_custkey = o_custkey AND l_orderkey = o_orderkey
-    AND o_orderdate >= $date AND o_orderdate < $date + INTERVAL 3 MONTH
+    AND o_orderdate >= :date AND o_orderdate < :date + INTERVAL 3 MONTH
     AND l_returnflag = 'R' AND c_nationkey = n_nationkey
 GROUP BY c_custkey, c_name, c_acctbal, c_phone, n_name, c_address, c_comment
 ORDER BY revenue DESC

@@ -1,7 +1,7 @@
 SELECT c_count, count(*) AS custdist
 FROM (
     SELECT c_custkey, count(o_orderkey)
-    FROM customer LEFT OUTER JOIN orders ON c_custkey = o_custkey AND o_comment NOT LIKE $pattern
+    FROM customer LEFT OUTER JOIN orders ON c_custkey = o_custkey AND o_comment NOT LIKE :pattern
     GROUP BY c_custkey
 ) AS c_orders (c_custkey, c_count)
 GROUP BY c_count

@@ -1,7 +1,7 @@
 WITH revenue (supplier_no, total_revenue) AS (
     SELECT l_suppkey, sum(l_extendedprice * (1 - l_discount))
     FROM lineitem
-    WHERE l_shipdate >= $date AND l_shipdate < $date + INTERVAL 3 MONTH
+    WHERE l_shipdate >= :date AND l_shipdate < :date + INTERVAL 3 MONTH
     GROUP BY l_suppkey
 )
 SELECT s_suppkey, s_name, s_address, s_phone, total_revenue

@@ -1,4 +1,4 @@
 SELECT sum(l_extendedprice) / 7.0 AS avg_yearly
 FROM lineitem, part
-WHERE p_partkey = l_partkey AND p_brand = $brand AND p_container = $container
+WHERE p_partkey = l_partkey AND p_brand = :brand AND p_container = :container
     AND l_quantity < (SELECT 0.2 * avg(l_quantity) FROM lineitem WHERE l_partkey = p_partkey)

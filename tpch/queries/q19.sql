@@ -1,18 +1,18 @@
 SELECT sum(l_extendedprice * (1 - l_discount)) AS revenue
 FROM lineitem, part
 WHERE (
-    p_partkey = l_partkey AND p_brand = $brand1
+    p_partkey = l_partkey AND p_brand = :brand1
     AND p_container IN ('SM CASE', 'SM BOX', 'SM PACK', 'SM PKG')
-    AND l_quantity >= $quantity1 AND l_quantity <= $quantity1 + 10 AND p_size BETWEEN 1 AND 5
+    AND l_quantity >= :quantity1 AND l_quantity <= :quantity1 + 10 AND p_size BETWEEN 1 AND 5
     AND l_shipmode IN ('AIR', 'AIR REG') AND l_shipinstruct = 'DELIVER IN PERSON'
 ) OR (
-    p_partkey = l_partkey AND p_brand = $brand2
+    p_partkey = l_partkey AND p_brand = :brand2
     AND p_container IN ('MED BAG', 'MED BOX', 'MED PKG', 'MED PACK')
-    AND l_quantity >= $quantity2 AND l_quantity <= $quantity2 + 10 AND p_size BETWEEN 1 AND 10
+    AND l_quantity >= :quantity2 AND l_quantity <= :quantity2 + 10 AND p_size BETWEEN 1 AND 10
     AND l_shipmode IN ('AIR', 'AIR REG') AND l_shipinstruct = 'DELIVER IN PERSON'
 ) OR (
-    p_partkey = l_partkey AND p_brand = $brand3
+    p_partkey = l_partkey AND p_brand = :brand3
     AND p_container IN ('LG CASE', 'LG BOX', 'LG PACK', 'LG PKG')
-    AND l_quantity >= $quantity3 AND l_quantity <= $quantity3 + 10 AND p_size BETWEEN 1 AND 15
+    AND l_quantity >= :quantity3 AND l_quantity <= :quantity3 + 10 AND p_size BETWEEN 1 AND 15
     AND l_shipmode IN ('AIR', 'AIR REG') AND l_shipinstruct = 'DELIVER IN PERSON'
 )

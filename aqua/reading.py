@@ -52,6 +52,12 @@ def write(tree: exp.Expr, dialect: Dialect, *, copy: bool = True) -> str:
     return tree.sql(dialect, copy, unsupported_level=ErrorLevel.RAISE, comments=False)
 
 
+def interval_as_given(dialect: Dialect, node: exp.Interval) -> exp.Expr:
+    """sqlglot would wrap a slot in parentheses, or make '1.5' MONTH into '1.5 MONTH'."""
+    parts = (one.sql(dialect) for one in node.iter_expressions())
+    return exp.var(" ".join(["INTERVAL", *parts]))
+
+
 def _prepared(tokens: list[Token], casts_intervals: bool) -> Iterator[Token]:
     parameters = 0
     calls: list[str] = []

@@ -105,9 +105,16 @@ def measure(
     for batch in [[sql] for sql in texts] if alternate else [texts]:
         exact += [timed(partial(warehouse.fetch, sql)) for sql in batch]
         ours += [timed(partial(through_aqua, sql)) for sql in batch]
-    _, *counted = (
-        _Run(exact_ms, aqua_ms, answer, compare(rows, answer.bounds, truth, answer.uncertain_rows))
-        for (exact_ms, truth), (aqua_ms, (rows, answer)) in zip(exact, ours, strict=True)
+    counted = _counted(
+        [
+            _Run(
+                exact_ms,
+                aqua_ms,
+                answer,
+                compare(rows, answer.bounds, truth, answer.uncertain_rows),
+            )
+            for (exact_ms, truth), (aqua_ms, (rows, answer)) in zip(exact, ours, strict=True)
+        ]
     )
     exact_ms = median(run.exact_ms for run in counted)
     aqua_ms = median(run.aqua_ms for run in counted)
@@ -133,7 +140,7 @@ def measure(
 def shortcut(warehouse: Warehouse, name: str, texts: list[str]) -> Shortcut:
     """For a query whose result is one COUNT(DISTINCT ...)."""
     times, errors = [], []
-    for sql in texts[1:]:
+    for sql in _counted(texts):
         tree = sqlglot.parse_one(sql, dialect=warehouse.dialect)
         [(count,)], [call] = warehouse.fetch(sql), tree.find_all(exp.Count)
         call.replace(exp.ApproxDistinct(this=call.this.expressions[0]))
@@ -153,6 +160,11 @@ def summarise(
     estimated = [one for one in measurements if one.is_estimated]
     gains = mean_gain(estimated), mean_gain(measurements)
     return Summary(scale, build_seconds, own, sum(sizes.values()) - own, len(estimated), *gains)
+
+
+def _counted(runs: list[_Value]) -> list[_Value]:
+    """The warm-up counts only if it is all there is."""
+    return runs[1:] or runs
 
 
 def timed(work: Callable[[], _Value]) -> tuple[float, _Value]:

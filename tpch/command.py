@@ -43,7 +43,11 @@ def _numbers(context: click.Context, option: click.Parameter, text: str | None) 
     "--warehouse", "target", metavar="DB", help="A file or a server's URL. If it is empty, load it."
 )
 @click.option(
-    "--runs", default=5, show_default=True, type=click.IntRange(1), help="Timed runs of each query."
+    "--runs",
+    default=5,
+    show_default=True,
+    type=click.IntRange(0),
+    help="Timed runs of each query, after one to warm up. With 0, that one is timed.",
 )
 @click.option("--alternate", is_flag=True, help="Run each estimate right after an exact scan.")
 @click.option("--seed", default=0, show_default=True, help="For the parameters and the samples.")
@@ -114,7 +118,9 @@ def tpch(
     drops = [f"DROP SYNOPSIS IF EXISTS {name}" for name in sketches.definitions(sketches.EXTRAS)]
     restore()
     build_ms, _ = benchmark.timed(lambda: build(*drops, "CREATE SYNOPSES"))
-    options.progress(f"Running each query {runs + 1} times, exactly and through Aqua")
+    options.progress(
+        f"Running each query {f'{runs + 1} times' if runs else 'once'}, exactly and through Aqua"
+    )
     found = measure([name for name in queries if isinstance(name, int)])
     with closing(adapter.open(target, Access.READ)) as warehouse:
         summary = benchmark.summarise(found, warehouse, scale, build_ms / 1000)

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 HOST = "127.0.0.1"
+_QUICK_TO_START = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m -XX:+UseParallelGC"
 
 
 class NotInstalledError(Exception):
@@ -70,7 +71,7 @@ def spark():
             "spark.connect.grpc.binding.address": HOST,
             "spark.connect.grpc.binding.port": port,
             "spark.driver.memory": "2g",
-            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=512m",
+            "spark.driver.extraJavaOptions": _QUICK_TO_START,
             "spark.sql.shuffle.partitions": 2,
             "spark.sql.warehouse.dir": folder,
             "spark.ui.enabled": "false",

@@ -94,7 +94,7 @@ def test_the_listing(shop):
     [
         ("SELECT sum(nothing) FROM sales", aqua.ProgrammingError, "nothing"),
         ("SELECT count(*) FROM nowhere", aqua.ProgrammingError, "nowhere"),
-        ("SELECT 1; SELECT 1 + + FROM FROM", aqua.ProgrammingError, "(?i)syntax"),
+        ("SELECT 1; SELECT 1 + (2 3)", aqua.ProgrammingError, "(?i)syntax"),
         ("SELECT sum(CAST(kind AS INT)) FROM sales", aqua.DataError, "normal|staff"),
         ("CREATE SYNOPSIS s ON nowhere USING uniform", aqua.ProgrammingError, "no table nowhere"),
     ],

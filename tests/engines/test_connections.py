@@ -14,7 +14,7 @@ def test_a_lost_connection_is_made_again(engine):
     with aqua.connect(engine.url.replace(str(engine.port), str(relay.port))) as connection:
         assert connection.execute("SELECT 1").fetchall() == [(1,)]
         relay.cut()
-        with pytest.raises(aqua.OperationalError, match="was lost.*next statement connects again"):
+        with pytest.raises(aqua.OperationalError, match=r"was lost.*next statement connects again"):
             connection.execute("SELECT 2")
         with pytest.raises(aqua.OperationalError, match=f"cannot connect to .*{relay.port}"):
             connection.execute("SELECT 3")

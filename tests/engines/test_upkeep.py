@@ -2,6 +2,7 @@
 
 import pytest
 
+import aqua
 from tests.engines import data
 from tests.tracker.audit import audit
 from tests.tracker.market import lags
@@ -46,7 +47,7 @@ def test_appends_are_absorbed(engine, shop):
 
 def test_updates_and_deletes_are_absorbed(engine, shop):
     if engine.name == "spark":
-        with pytest.raises(Exception, match="does not support DELETE"):
+        with pytest.raises(aqua.NotSupportedError, match="does not support DELETE"):
             shop.execute("DELETE FROM sales")
         return
     shop.execute("DELETE FROM sales WHERE sale_id % 17 = 0 OR kind = 'new'")

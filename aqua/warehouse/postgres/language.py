@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from functools import partial
 
 from sqlglot import Dialect, exp
 from sqlglot.tokenizer_core import Token
@@ -91,12 +92,6 @@ def _once(node: exp.Select) -> exp.Expr | None:
     return exp.Subquery(this=query) if is_branch else query
 
 
-def _interval(node: exp.Interval) -> exp.Expr:
-    """sqlglot would move the unit into the text, though '1.5' MONTH is not '1.5 MONTH'."""
-    parts = (one.sql(DIALECT) for one in node.iter_expressions())
-    return exp.var(" ".join(["INTERVAL", *parts]))
-
-
 def _bit_count(node: exp.BitwiseCount) -> exp.Expr:
     return trees.call("bit_count", exp.cast(node.this, exp.DataType.build("BIT(64)", DIALECT)))
 
@@ -114,5 +109,5 @@ _RULES: reading.Rules = {
     exp.Placeholder: lambda node: exp.var(f":{node.name}"),
     exp.TryCast: lambda node: exp.Cast(this=node.this, to=node.to),
     exp.Select: _once,
-    exp.Interval: _interval,
+    exp.Interval: partial(reading.interval_as_given, DIALECT),
 }

@@ -1,5 +1,10 @@
 """Spark, through Spark Connect."""
 
-from aqua.warehouse.spark.adapter import Spark
+import warnings
+
+# The client gives this as it is imported. Aqua hands it no pandas frames, and takes none.
+warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas", FutureWarning)
+
+from aqua.warehouse.spark.adapter import Spark  # noqa: E402
 
 __all__ = ["Spark"]

@@ -9,6 +9,7 @@ from typing import Any
 from grpc import StatusCode
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame
+from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.client.retries import DefaultPolicy
 from pyspark.sql.connect.session import SparkSession
 
@@ -18,6 +19,8 @@ from aqua.warehouse import spoken
 
 _OLDEST = 4
 _RETRIES = 3  # which take a second. The client's own policy would wait for ten minutes.
+# A socket that channels share would go on waiting out an outage that has ended.
+_CHANNEL = [("grpc.use_local_subchannel_pool", 1)]
 _BY_STATE: dict[str, type[errors.Error]] = {
     "0A": errors.NotSupportedError,
     "21": errors.DataError,
@@ -107,7 +110,7 @@ class Driver:
     def _new(self) -> SparkSession:
         place = spoken(self.address)
         try:
-            session = SparkSession(self.address)
+            session = SparkSession(DefaultChannelBuilder(self.address, _CHANNEL))
         except (PySparkException, ValueError):  # whose message may quote the token
             raise errors.OperationalError(
                 f"{place} is not a valid address; one is like sc://host:15002/;token=..."
@@ -133,8 +136,13 @@ def _is_loss(error: PySparkException) -> bool:
 
 
 def _cause(error: PySparkException) -> str:
-    """Without the server's stack, or the fields of gRPC's own report."""
+    """Without the server's stack or plan, or the fields of gRPC's own report."""
     text = str(error).partition("\n\nJVM stacktrace")[0]
+    text = (
+        text.partition(";\n")[0]
+        if isinstance(error, AnalysisException) and "\n== SQL" not in text
+        else text
+    )
     return (text.partition('details = "')[2].partition('"\n')[0] or text).strip()
 
 

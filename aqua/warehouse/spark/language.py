@@ -1,6 +1,6 @@
 """Reading and writing Spark's SQL."""
 
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
 
 from sqlglot import Dialect, TokenType, exp
@@ -105,4 +105,9 @@ def _numbering(node: exp.Window) -> exp.Expr | None:
     return None
 
 
-_RULES: reading.Rules = {exp.Extract: _epoch, exp.Anonymous: _call, exp.Window: _numbering}
+_RULES: reading.Rules = {
+    exp.Extract: _epoch,
+    exp.Anonymous: _call,
+    exp.Window: _numbering,
+    exp.Interval: partial(reading.interval_as_given, DIALECT),
+}

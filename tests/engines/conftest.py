@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.engines import clients, servers
+from tests.engines import clients, data, servers
 
 ENGINES = ["duckdb", "postgres", "spark"]
 
@@ -42,6 +42,15 @@ def engine(request, tmp_path_factory):
 def postgres(postgres_server):
     with closing(clients.Postgres(postgres_server)) as client:
         yield client
+
+
+@pytest.fixture
+def sampled(postgres, tmp_path):
+    """A connection to PostgreSQL, whose sales have a sample."""
+    postgres.load(tmp_path, stores=data.stores(), sales=data.sales(20_000))
+    with postgres.aqua(error=0.15) as connection:
+        connection.execute(data.SAMPLE)
+        yield connection
 
 
 @pytest.fixture

@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 CUSTOMERS = 110_000
+SAMPLE = "CREATE SYNOPSIS drawn ON sales USING uniform WITH (rate = 0.3)"
+TOTALS = "SELECT kind, count(*), sum(amount) FROM sales WHERE kind <> 'staff' GROUP BY 1"
 
 
 def stores():

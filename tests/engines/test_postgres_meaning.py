@@ -1,0 +1,81 @@
+"""Where PostgreSQL's SQL means something of its own."""
+
+import pytest
+
+from tests.engines import data
+from tests.engines.data import SAMPLE, TOTALS
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT sum(quantity) / (2 * count(*)), sum(quantity / 4), avg(-quantity / 4) FROM sales",
+        "SELECT quantity / 4, count(*) FROM sales GROUP BY 1",
+        "SELECT sum(amount / 3), avg(amount::float8), sum(amount)::int FROM sales",
+        "SELECT channel, count(*) FROM sales GROUP BY 1 ORDER BY 1 DESC",
+        "SELECT paid::text, count(*) FROM sales GROUP BY paid ORDER BY paid",
+        "SELECT count(*) FROM sales WHERE channel ~ '^(web|sh)' AND kind ILIKE 'N%'",
+        "SELECT count(*) FROM sales WHERE channel = ANY (ARRAY['web', $$it's$$, E'a\\tb'])",
+        "SELECT to_char(day, 'YYYY-Q'), sum(amount) FROM sales GROUP BY 1",
+    ],
+)
+def test_estimated(postgres, sampled, sql):
+    assert postgres.check(sampled, sql).reason is None
+
+
+def test_time_zones(postgres, tmp_path):
+    postgres.load(tmp_path, sales=data.sales(110_000))
+    sql = """
+        SELECT date_trunc('year', sold_at), count(*) FROM sales
+        WHERE sold_at BETWEEN '2025-02-01' AND '2025-11-01' AND extract(hour FROM sold_at) < 9
+          AND extract(hour FROM sold_at AT TIME ZONE 'UTC') < 12 GROUP BY 1
+    """
+    with postgres.aqua(error=0.15) as connection:
+        connection.execute(f"SET TimeZone = 'Pacific/Auckland'; {SAMPLE}")
+        for zone in ("UTC", "America/New_York", "Asia/Kolkata"):
+            for session in (connection, postgres.own):
+                session.execute(f"SET TimeZone = '{zone}'")
+            assert postgres.check(connection, sql).reason is None
+
+
+def test_the_search_path_decides_the_table(postgres, sampled):
+    postgres.rows("CREATE SCHEMA other; CREATE TABLE other.sales AS TABLE sales LIMIT 100")
+    for path, is_estimated in [("public", True), ("other, public", False), ("x, public", True)]:
+        for session in (sampled, postgres.own):
+            session.execute(f"SET search_path = {path}")
+        assert postgres.check(sampled, TOTALS).exact != is_estimated
+    sampled.execute("CREATE TEMPORARY TABLE sales AS TABLE other.sales")
+    assert sampled.execute("SELECT count(*) FROM sales").fetchall() == [(100,)]
+
+
+def test_quoted_names(postgres):
+    long = "x" * 62
+    postgres.rows(f"""
+        CREATE SCHEMA "My $$ Schema";
+        CREATE TABLE "My $$ Schema"."Sales's ""{{}}"" %s" AS
+        SELECT i % 3 AS "Kind", i % 2 AS kind, i % 7 AS {long}a, i % 90 AS {long}b
+        FROM generate_series(1, 20000) AS i
+    """)
+    table = '''"My $$ Schema"."Sales's ""{}"" %s"'''
+    sql = f'SELECT "Kind", sum(KIND), avg({long}a), avg({long}b) FROM {table} GROUP BY 1'
+    with postgres.aqua(error=0.15) as connection:
+        connection.execute(
+            f'CREATE SYNOPSIS "Odd" ON {table} USING congressional("Kind") WITH (rate = 0.3)'
+        )
+        postgres.rows(f'UPDATE {table} SET "Kind" = 5 WHERE {long}b < 30')
+        assert postgres.check(connection, sql).reason is None
+
+
+def test_numbers_that_are_not_finite(postgres, sampled):
+    postgres.rows("UPDATE sales SET amount = 'NaN', discount = 'Infinity' WHERE sale_id = 1")
+    [(total, mean)] = sampled.execute("SELECT sum(amount), avg(discount) FROM sales")
+    assert (total.is_nan(), mean) == (True, float("inf"))
+
+
+def test_a_function_of_the_users_is_not_taken_for_the_built_in(postgres, sampled):
+    sql = "SELECT sum(abs(quantity)) FROM sales"
+    assert not postgres.check(sampled, sql).exact
+    postgres.rows("CREATE FUNCTION public.abs(int) RETURNS int RETURN 1")
+    for session in (sampled, postgres.own):
+        session.execute("SET search_path = public, pg_catalog")
+    assert postgres.check(sampled, sql).rows == [(20_000,)]

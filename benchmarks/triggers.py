@@ -143,7 +143,7 @@ def _coverage(client: _Client, connection: aqua.Connection, url: str) -> None:
     growth = sum(row[1] for row in truth(0)) / sum(row[1] for row in start) - 1
     print(
         f"{len(times)} of {BUILDS * ANSWERS} answers were estimated, in {median(times):.0f} ms. "
-        f"{sum(held) / len(held):.1%} of {len(held):,} intervals held, as the sums grew {growth:.0%}."
+        f"{sum(held) / len(held):.1%} of {len(held):,} intervals held. The sums grew {growth:.0%}."
     )
 
 

@@ -53,9 +53,21 @@ def fixed_seconds(known: Knowledge, sums: int, scanned: Iterable[str], partners:
     return own + planning + _scan_seconds(known, scanned)
 
 
-def sampled_row_seconds(known: Knowledge, joins: int) -> float:
-    read = _row_seconds(known, joins) + known.warehouse.costs.value
-    return _SAMPLE_SLOWDOWN * read + _FETCH_SECONDS * _quantiles(known)
+def sampled_row_seconds(known: Knowledge, joins: int, probes: int) -> float:
+    costs = known.warehouse.costs
+    read = _row_seconds(known, joins) + costs.value
+    probing = probes * (costs.probe or 0) * _passing(known)
+    return _SAMPLE_SLOWDOWN * read + probing + _FETCH_SECONDS * _quantiles(known)
+
+
+def is_probed(known: Knowledge, alias: str) -> bool:
+    """Whether a few rows find their partners in this table by an index, and so do not scan it."""
+    if known.warehouse.costs.probe is None or known.is_small(alias):
+        return False
+    block, indexed = known.block, known.warehouse.indexed(known.tables[alias])
+    inner = (test for one in block.subqueries.values() for test in one.conditions)
+    ties = known.ties(alias, [*block.conditions, *block.joins, *inner])
+    return any(other in block.tables and name in indexed for (other, _), (_, name) in ties)
 
 
 def _row_seconds(known: Knowledge, joins: int) -> float:
@@ -74,11 +86,14 @@ def _row_seconds(known: Knowledge, joins: int) -> float:
         + _quantiles(known) * costs.sort
         + crowded * costs.crowded
     )
-    is_filtered = not all(map(equated, block.conditions))
     first = (
         costs.row + values + _calls(block.conditions) * costs.function + 2 * joins * costs.lookup
     )
-    return first + later * (_PASSING if is_filtered else 1)
+    return first + later * _passing(known)
+
+
+def _passing(known: Knowledge) -> float:
+    return 1 if all(map(equated, known.block.conditions)) else _PASSING
 
 
 def _value_seconds(known: Knowledge, column: Ref) -> float:

@@ -53,7 +53,7 @@ class Tracker:
     def flaw(self, synopsis: Synopsis, among: Collection[TableName] | None = None) -> str | None:
         """What is wrong with it, as far as the catalog shows."""
         if not self._stored.issuperset(synopsis.tables):
-            return "its table in the aqua schema is gone"
+            return "its table in the aqua schema is gone, or is not yet granted to this role"
         if synopsis.hash_family != self._warehouse.hash_family():
             return "the warehouse's hash function has changed"
         for table, version in synopsis.versions.items():

@@ -123,6 +123,7 @@ class Costs:
     crowded: float  # to find one row's place among very many groups
     row: float = 0.0  # to pass over one row, whatever is read of it
     absorbing: float = 0.0  # to take in a change, however small
+    probe: float | None = None  # to find one key's rows by an index, if joins use those
 
 
 @dataclass(frozen=True)

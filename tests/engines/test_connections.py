@@ -1,10 +1,12 @@
 """Reaching a server, losing it, and what a connection may do there."""
 
+import json
+
 import pytest
 
 import aqua
 from tests.engines.servers import HOST, Relay, free_port
-from tests.support import serving
+from tests.support import run, serving
 
 pytestmark = pytest.mark.parametrize("engine", ["postgres", "spark"], indirect=True)
 
@@ -61,3 +63,19 @@ def test_a_server_only_answers_queries(engine, tmp_path):
             with pytest.raises(aqua.DatabaseError):
                 connection.execute(sql).fetchall()
         assert connection.execute("SELECT sum(n) FROM served").fetchall() == [(1,)]
+
+
+def test_a_command_reports_only_the_error(engine):
+    done = run("query", engine.url, "SELECT count(*) FROM nowhere")
+    assert done.returncode
+    assert done.stderr.startswith("Error: ")
+    assert "nowhere" in done.stderr
+    assert len(done.stderr) < 800
+
+
+def test_tpch_loads_and_compares(engine, tmp_path):
+    queries = ",".join(map(str, range(1, 23))) + ",RF1,RF2" if engine.name == "postgres" else "1,6"
+    options = "--scale", 0.01, "--runs", 0, "--cache", tmp_path, "--format", "json"
+    done = run("tpch", "--warehouse", engine.url, "--queries", queries, *options)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["summary"]["scale"] == 0.01

@@ -1,4 +1,4 @@
-"""Where PostgreSQL's SQL means something of its own."""
+"""Where PostgreSQL's SQL means something of its own, or costs it."""
 
 import pytest
 
@@ -79,3 +79,16 @@ def test_a_function_of_the_users_is_not_taken_for_the_built_in(postgres, sampled
     for session in (sampled, postgres.own):
         session.execute("SET search_path = public, pg_catalog")
     assert postgres.check(sampled, sql).rows == [(20_000,)]
+
+
+def test_an_index_spares_the_other_table_its_scan(postgres, tmp_path):
+    postgres.load(tmp_path, customers=data.customers(), sales=data.sales(300_000))
+    sql = """
+        SELECT count(*) FROM customers c
+        WHERE EXISTS (SELECT 1 FROM sales s WHERE s.customer_id = c.customer_id AND paid)
+    """
+    with postgres.aqua(min_gain=2) as connection:
+        connection.execute("CREATE SYNOPSIS few ON customers USING uniform WITH (rate = 0.05)")
+        assert "times faster" in postgres.check(connection, sql).reason
+        postgres.rows("CREATE INDEX ON sales (customer_id)")
+        assert postgres.check(connection, sql).reason is None

@@ -44,8 +44,8 @@ def test_added_partitions_and_files_are_absorbed(engine, shop):
 @pytest.mark.parametrize(
     ("sql", "is_estimated"),
     [
-        ("SELECT quantity, sum(quantity / 2), sum(quantity div 2) FROM sales WHERE quantity > 1 GROUP BY ALL", True),
-        ('SELECT count(*) FROM `SALES` WHERE Kind IN ("normal", "it\\'s") AND amount <=> amount', True),
+        ("SELECT quantity, avg(quantity / 2), sum(quantity div 2) FROM sales GROUP BY ALL", True),
+        ("""SELECT count(*) FROM `SALES` WHERE Kind IN ("normal", 'it\\'s')""", True),
         ("SELECT count(*) FROM sales WHERE kind = '\\u006eormal'", False),
         ("SELECT count(*) FROM sales TABLESAMPLE (100 PERCENT)", False),
     ],

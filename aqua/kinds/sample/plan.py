@@ -50,7 +50,8 @@ class SamplePlan(Plan):
         self._is_capped = bool(source.layout.capped)
         self._rows = pool.rows * source.unit_rows
 
-        scanned = [alias for one in pool.sampled for alias in one.scanned]
+        probed = [alias for alias in source.scanned if costs.is_probed(source.known, alias)]
+        scanned = [alias for one in pool.sampled for alias in one.scanned if alias not in probed]
         self._scan_seconds, self._other_seconds = costs.exact_seconds(known)
         # Then the exact query could do no more than twice the work.
         self._reads_as_much = any(known.rows(alias) >= pool.rows for alias in scanned)
@@ -59,7 +60,9 @@ class SamplePlan(Plan):
         ) + sum(sum(costs.exact_seconds(one)) for one in pool.parts if isinstance(one, Knowledge))
         others = sum(map(known.rows, source.partners)) / max(source.rows, 1)
         joins = len(source.joined_back) + (source.unit is not None)
-        self._row_seconds = costs.sampled_row_seconds(source.known, joins) * (1 + others)
+        self._row_seconds = costs.sampled_row_seconds(source.known, joins, len(probed)) * (
+            1 + others
+        )
         self.cost = (self._fixed_seconds, -self._levels.rate(self._first))
 
         # These look at one sample, which says little of a union.

@@ -68,6 +68,7 @@ class Postgres(InliningWarehouse):
         crowded=3e-7,
         row=4e-8,
         absorbing=0.05,
+        probe=4e-6,
     )
     traits = Traits(tracking="triggers", hash_bits=hashing.BITS, row_bytes=48, has_row_order=False)
     block_bytes = 4 * 8192

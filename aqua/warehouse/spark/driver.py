@@ -8,6 +8,7 @@ from typing import Any
 
 from grpc import StatusCode
 from pyspark.errors import AnalysisException, PySparkException
+from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.client.retries import DefaultPolicy
@@ -29,6 +30,10 @@ _BY_STATE: dict[str, type[errors.Error]] = {
     "42": errors.ProgrammingError,
 }
 _MISSING = ("TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND", "PATH_NOT_FOUND")
+
+# These print each error that is raised, with the server's stack, even one that Aqua expects.
+for _name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+    PySparkLogger.getLogger(_name).disabled = True
 
 
 class MissingError(errors.ProgrammingError):

@@ -35,6 +35,7 @@ from aqua.warehouse.model import (
 from aqua.warehouse.spark import hashing, language, reach
 from aqua.warehouse.spark.driver import Driver, MissingError
 from aqua.warehouse.spark.files import Files, Listing
+from aqua.warehouse.spark.recall import Recall
 from aqua.warehouse.spark.schema import FORMATS, Relation, Schema
 from aqua.warehouse.spark.storage import Storage
 from aqua.warehouse.spark.tables import ROW_ID, Tables
@@ -67,8 +68,9 @@ class Spark(InliningWarehouse):
         super().__init__()
         self.read_only, self._access = access in (Access.READ, Access.CONFINED), access
         self._driver = driver = Driver(address, reach.CONFINED if access is Access.CONFINED else {})
-        self._schema, self._files = Schema(driver), Files(driver)
-        self._storage = Storage(driver, self._schema)
+        self.recall = recall = Recall()
+        self._schema, self._files = Schema(driver, recall), Files(driver, recall)
+        self._storage = Storage(driver, self._schema, recall)
         self._tables = Tables(driver, self._storage, self._frame)
         self.watch = SparkWatch(self, driver, self._storage, _WRITTEN[address])
         self._sizes: dict[str, int] = {}  # of parts
@@ -96,8 +98,7 @@ class Spark(InliningWarehouse):
         return False
 
     def forget(self) -> None:
-        for part in (self._schema, self._files, self._storage):
-            part.forget()
+        self.recall.forget()
 
     def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
         tokens = tokens_of(sql, self.dialect)
@@ -109,7 +110,7 @@ class Spark(InliningWarehouse):
             answer = Answer(self._driver.columns(frame))
             answer.rows = iter(self._driver.rows(frame) if answer.columns else ())
         finally:
-            self.forget()
+            (self.recall.doubt if effect else self.forget)()
             if effect and not effect.rows:
                 self._schema.doubt()
         if effect and effect.rows:
@@ -126,6 +127,7 @@ class Spark(InliningWarehouse):
                 self.query(exp.Insert(this=table.copy(), expression=source, by_name=by_name))
             finally:
                 session.catalog.dropTempView(view)
+        self.recall.doubt()
         self._wrote(table)
         return Answer(rowcount=len(rows))
 
@@ -159,7 +161,10 @@ class Spark(InliningWarehouse):
                 self._list_files_of(tokens_of(text, self.dialect), text, seen | {text})
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
-        return self._driver.fetch(*self._prepared(sql, parameters))
+        text, values = self._prepared(sql, parameters)
+        return self._driver.rows(
+            self._driver.frame(text, values) if values else self._driver.query(text)
+        )
 
     def describe(self, sql: str, parameters: Parameters = None) -> list[Column]:
         return self._driver.columns(self._driver.frame(*self._prepared(sql, parameters)))
@@ -218,7 +223,7 @@ class Spark(InliningWarehouse):
         return language.write(tree, {exp.Table: stand_in})
 
     def _frame(self, query: exp.Query) -> DataFrame:
-        return self._driver.frame(self.sql(query))
+        return self._driver.query(self.sql(query))
 
     def context(self) -> Hashable:
         return self._schema.context()

@@ -10,8 +10,10 @@ from grpc import StatusCode
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.logger import PySparkLogger
 from pyspark.sql import DataFrame
+from pyspark.sql.connect import dataframe as connect
 from pyspark.sql.connect.client import DefaultChannelBuilder
 from pyspark.sql.connect.client.retries import DefaultPolicy
+from pyspark.sql.connect.plan import SQL
 from pyspark.sql.connect.session import SparkSession
 
 from aqua import errors
@@ -82,6 +84,16 @@ class Driver:
         finally:
             self._holds -= 1
 
+    @contextmanager
+    def hurried(self) -> Iterator[None]:
+        """As `held`, for short queries. To let each resume after a break takes two more calls."""
+        with self.held(), self.session() as session:
+            client = session.client.disable_reattachable_execute()
+            try:
+                yield
+            finally:
+                client.enable_reattachable_execute()
+
     def close(self) -> None:
         session, self._open = self._open, None
         if session:
@@ -100,6 +112,11 @@ class Driver:
         with self.session() as session:
             named = {f"p{number}": value for number, value in enumerate(values, 1)}
             return session.sql(sql, named or None)
+
+    def query(self, sql: str) -> DataFrame:
+        """Nothing is sent until it is used, which spares the round trip of `frame`."""
+        with self.session() as session:
+            return connect.DataFrame(SQL(sql), session)
 
     def fetch(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         return self.rows(self.frame(sql, values))
@@ -128,8 +145,10 @@ class Driver:
                 )
             for name, value in self.settings.items():
                 session.conf.set(name, value)
-        except PySparkException as error:
-            session.client.close()
+        except BaseException as error:
+            session.client.close()  # one that is left open can hang the process as it exits
+            if not isinstance(error, PySparkException):
+                raise
             raise errors.DisconnectedError(f"cannot connect to {place}: {_cause(error)}") from None
         return session
 

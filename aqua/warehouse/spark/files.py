@@ -13,9 +13,11 @@ from aqua.errors import OperationalError
 from aqua.warehouse.model import TableName
 from aqua.warehouse.spark.driver import Driver, MissingError
 from aqua.warehouse.spark.language import quoted
+from aqua.warehouse.spark.recall import Recall
 from aqua.warehouse.spark.schema import METADATA, Relation
 
 _TRIES = 5
+_TASK_FILES = 100  # Spark would start a task for every few, by their size
 _WILDCARDS = str.maketrans({one: f"\\{one}" for one in "\\*?[]{}"})
 
 
@@ -45,30 +47,26 @@ class Listing(NamedTuple):
 class Files:
     """A session goes on reading the files that it first found, until it is told to look again."""
 
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
-        self._kept: dict[TableName, Listing] = {}
+    def __init__(self, driver: Driver, recall: Recall) -> None:
+        self._driver, self._recall = driver, recall
         # What was in its folders when the session last looked, and which files it then took.
         self._known: dict[TableName, tuple[str | None, Listing, set[str]]] = {}
 
-    def forget(self) -> None:
-        self._kept = {}
-
     def of(self, relation: Relation) -> Listing:
-        if relation.name not in self._kept:
-            self._kept[relation.name] = self._look(relation)
-        return self._kept[relation.name]
+        return self._recall.get((relation.name, relation.shape), lambda: self._look(relation))
 
     def size(self, relation: Relation) -> int:
         """Of all that is in its folder."""
         return sum(one.size for one in self._under(unquote(relation.about["location"])).values())
 
-    def _under(self, *places: str) -> dict[str, File]:
+    def _under(self, *places: str, expected: int | None = None) -> dict[str, File]:
         """The cluster lists them."""
         path, time = (functions.col(f"{METADATA}.file_{n}") for n in ("path", "modification_time"))
         with suppress(MissingError), self._driver.session() as session:
             reader = session.read.format("binaryFile").option("recursiveFileLookup", value=True)
             found = reader.load([*places]).select(path, "length", functions.unix_micros(time))
+            if expected:
+                found = found.coalesce(1 + expected // _TASK_FILES)
             return {_plain(name): File(*rest) for name, *rest in self._driver.rows(found)}
         return {}
 
@@ -81,7 +79,7 @@ class Files:
             inside = _plain(relation.about["location"]).rstrip("/") + "/"
             outside = {path.rpartition("/")[0] for path in read if not path.startswith(inside)}
             places = [location, *(place.translate(_WILDCARDS) for place in sorted(outside))]
-            found = Listing(relation.shape, self._under(*places))
+            found = Listing(relation.shape, self._under(*places, expected=len(read)))
             is_same = (session, seen) == (self._driver.identity, found)
             if not is_same:
                 self._driver.frame(f"REFRESH TABLE {quoted(*table)}")

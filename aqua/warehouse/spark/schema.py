@@ -1,4 +1,4 @@
-"""What one session can see. Asking takes a round trip, so answers are kept until `forget`."""
+"""What one session can see."""
 
 from __future__ import annotations
 
@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 from sqlglot import exp
 
+from aqua.answer import Row
 from aqua.errors import NotSupportedError, ProgrammingError
 from aqua.warehouse.model import SCHEMA, Family, Field, Nature, TableName
 from aqua.warehouse.spark.driver import Driver, MissingError
 from aqua.warehouse.spark.language import quoted
+from aqua.warehouse.spark.recall import Recall
 
 FORMATS = ("parquet", "orc", "csv", "json")
 METADATA = "_metadata"  # the hidden column that tells of a row's file
@@ -99,22 +101,15 @@ class _State(NamedTuple):
 
 
 class Schema:
-    def __init__(self, driver: Driver) -> None:
-        self._driver = driver
+    def __init__(self, driver: Driver, recall: Recall) -> None:
+        self._driver, self._recall = driver, recall
         self._context: Hashable = object()
         self._state: _State | None = None
-        self._relations: dict[tuple[str, ...], Relation | None] = {}
         self._views: dict[tuple[str, ...], Relation] = {}  # that plans may rest on
-        self._natures: dict[str, Nature] = {}
-
-    def forget(self) -> None:
-        """Whatever other sessions can change."""
-        self._relations, self._natures = {}, {}
 
     def doubt(self) -> None:
         """After a statement that may have changed anything."""
         self._state = None
-        self.forget()
 
     def context(self) -> Hashable:
         """Tables need no part in it, since their marks tell of their columns too."""
@@ -157,7 +152,7 @@ class Schema:
         return set()
 
     def view_names(self) -> set[str]:
-        return {name for _, name, _ in self._driver.fetch("SHOW VIEWS")}
+        return {name for _, name, _ in self._shown("SHOW VIEWS")}
 
     def view(self, table: exp.Table) -> str | None:
         """Only if its text means here and now what it did when the view was made."""
@@ -181,15 +176,16 @@ class Schema:
         return f"CREATE VIEW {name} ({', '.join(quoted(one.name) for one in then)}) AS {text}"
 
     def natures(self) -> dict[str, Nature]:
-        if not self._natures:
-            own = self._driver.fetch("SHOW USER FUNCTIONS")
-            self._natures = {
-                **self._aggregates(),
-                **dict.fromkeys(_VOLATILE, Nature.VOLATILE),
-                **dict.fromkeys(_STABLE, Nature.STABLE),
-                **{name.rpartition(".")[2].lower(): Nature.USER_DEFINED for (name,) in own},
-            }
-        return self._natures
+        own = self._shown("SHOW USER FUNCTIONS")
+        return {
+            **self._aggregates(),
+            **dict.fromkeys(_VOLATILE, Nature.VOLATILE),
+            **dict.fromkeys(_STABLE, Nature.STABLE),
+            **{name.rpartition(".")[2].lower(): Nature.USER_DEFINED for (name,) in own},
+        }
+
+    def _shown(self, sql: str) -> list[Row]:
+        return self._recall.get(sql, lambda: self._driver.fetch(sql))
 
     def _aggregates(self) -> dict[str, Nature]:
         if (address := self._driver.address) not in _AGGREGATES:
@@ -210,16 +206,17 @@ class Schema:
         return self._state
 
     def _described(self, parts: tuple[str, ...]) -> Relation | None:
-        if parts not in self._relations:
-            found = None
-            # It may be missing, or in a catalog that does not describe its tables so.
-            with suppress(ProgrammingError, NotSupportedError):
-                [(text,)] = self._driver.fetch(f"DESCRIBE EXTENDED {quoted(*parts)} AS JSON")
-                found = Relation(json.loads(text))
-            self._relations[parts] = found
-            if found and found.is_stored:
-                self._relations[_CATALOG, *found.name] = found
-        return self._relations[parts]
+        found = self._recall.get(parts, lambda: self._describe(parts))
+        if found and found.is_stored:
+            self._recall.put((_CATALOG, *found.name), found)
+        return found
+
+    def _describe(self, parts: tuple[str, ...]) -> Relation | None:
+        # It may be missing, or in a catalog that does not describe its tables so.
+        with suppress(ProgrammingError, NotSupportedError):
+            [(text,)] = self._driver.fetch(f"DESCRIBE EXTENDED {quoted(*parts)} AS JSON")
+            return Relation(json.loads(text))
+        return None
 
 
 def _parts(table: exp.Table) -> tuple[str, ...]:

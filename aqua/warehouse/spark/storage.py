@@ -22,6 +22,7 @@ from aqua.warehouse.change import Overtaken
 from aqua.warehouse.model import CATALOG, SCHEMA, Record
 from aqua.warehouse.spark.driver import Driver, ExistsError, MissingError
 from aqua.warehouse.spark.language import quoted
+from aqua.warehouse.spark.recall import Recall
 from aqua.warehouse.spark.schema import Schema
 
 _VIEW, _RECORDS, _PARTS = f"{CATALOG.name}_", "_records_", "parts"
@@ -47,16 +48,15 @@ class _Edition:
 
 
 class Storage:
-    def __init__(self, driver: Driver, schema: Schema) -> None:
-        self._driver, self._schema = driver, schema
-        self._present: set[str] | None = None
+    def __init__(self, driver: Driver, schema: Schema, recall: Recall) -> None:
+        self._driver, self._schema, self._recall = driver, schema, recall
         self._edition = _Edition()
         self._draft: _Edition | None = None
         self._written: set[str] = set()  # for the draft
         self._scratch: set[str] = set()
 
     def forget(self) -> None:
-        self._present = None
+        self._recall.doubt(SCHEMA)
 
     @property
     def tables(self) -> dict[str, Parts]:
@@ -166,9 +166,7 @@ class Storage:
         self._written |= retired | (self._parts(base) - kept)
 
     def _names(self) -> set[str]:
-        if self._present is None:
-            self._present = self._schema.names_in(SCHEMA)
-        return self._present
+        return self._recall.get(SCHEMA, lambda: self._schema.names_in(SCHEMA))
 
     def _highest(self) -> int:
         numbers = (name.removeprefix(_VIEW) for name in self._names() if name.startswith(_VIEW))

@@ -44,18 +44,19 @@ class SparkWatch(Watch):
     def steady(self) -> Iterator[None]:
         """Files are listed once, and the session reads just those."""
         self._warehouse.forget()
-        catalog, self.is_answering = self.mark(CATALOG), True
-        try:
-            yield
-        except DisconnectedError:
-            raise
-        except DatabaseError:
-            self._storage.forget()
-            if catalog != self.mark(CATALOG):  # and its parts were dropped
-                raise Overtaken from None
-            raise
-        finally:
-            self.is_answering = False
+        with self._driver.hurried(), self._warehouse.recall.hoping():
+            catalog, self.is_answering = self.mark(CATALOG), True
+            try:
+                yield
+            except DisconnectedError:
+                raise
+            except DatabaseError:
+                self._storage.forget()
+                if catalog != self.mark(CATALOG):  # and its parts were dropped
+                    raise Overtaken from None
+                raise
+            finally:
+                self.is_answering = False
 
     @contextmanager
     def alone(self, patience: float) -> Iterator[None]:

@@ -44,6 +44,7 @@ _SCALARS: dict[str, tuple[Any, Callable[[Any], Json], Callable[[Json], Any]]] = 
         base64.b64decode,
     ),
 }
+_OTHER = "text"  # such as an address or a range, which stays text
 _SEQUENCES = {"list": list, "tuple": tuple}
 _COPIED = [
     field.name
@@ -85,6 +86,11 @@ def parameters_to_json(parameters: Parameters) -> dict[str, Json]:
     """The fields of a request that carry them."""
     values = parameters.values() if isinstance(parameters, dict) else parameters or ()
     singles = [encode([value]) for value in values]
+    for value, (_, encoding) in zip(values, singles, strict=True):
+        if encoding == _OTHER:
+            raise NotSupportedError(
+                f"a value of type {type(value).__name__} cannot be sent over HTTP"
+            )
     params = _shaped_like(parameters, [value for (value,), _ in singles])
     return {"params": params, "param_encodings": [encoding for _, encoding in singles]}
 
@@ -127,12 +133,12 @@ def _encode_present(values: list[Any], kinds: set[type]) -> tuple[Iterable[Json]
     for name, (base, convert, _) in _SCALARS.items():
         if issubclass(kind, base):
             return map(convert, values), name
-    if kind is list or kind is tuple:
+    if issubclass(kind, list | tuple):
         items, inner = encode(list(chain.from_iterable(values)))
-        return _regrouped(items, values, list), [kind.__name__, inner]
+        return _regrouped(items, values, list), ["list" if kind is list else "tuple", inner]
     if kind is dict:
         return _encode_dicts(values)
-    raise NotSupportedError(f"a value of type {kind.__name__} cannot be sent over HTTP")
+    return map(str, values), _OTHER
 
 
 def _encode_dicts(values: list[dict[Any, Any]]) -> tuple[Iterable[Json], Encoding]:
@@ -152,7 +158,7 @@ def _encode_dicts(values: list[dict[Any, Any]]) -> tuple[Iterable[Json], Encodin
 
 def _decode_present(values: list[Json], encoding: Encoding) -> Iterable[Any]:
     match encoding:
-        case str():
+        case str() if encoding != _OTHER:
             return map(_SCALARS[encoding][2], values)
         case ["each", encodings]:
             return (decode([v], one)[0] for v, one in zip(values, encodings, strict=True))

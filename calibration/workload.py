@@ -160,7 +160,8 @@ class Workload:
             seen for seen in glimpse.columns.values() if seen.field.family is not Family.OTHER
         ]
         names = [trees.column(seen.field.name) for seen in usable]
-        shuffled = trees.select(names, glimpse.source).order_by(self._warehouse.hash(names))
+        mark = self._warehouse.fingerprint(zip((seen.field for seen in usable), names, strict=True))
+        shuffled = trees.select(names, glimpse.source).order_by(mark)
         rows = self._warehouse.query(shuffled.limit(_EXAMPLES)) if names else []
         return [
             _Column(

@@ -23,14 +23,25 @@ def write_answer(answer: Answer, output_format: str) -> None:
     if output_format == "json":
         write_json(wire.answer_to_json(answer))
     elif names and output_format == "csv":
-        write_csv(names, answer.rows)
+        write_csv(names, _with_json_as_text(answer))
     elif names:
-        rows = list(answer.rows)
+        rows = list(_with_json_as_text(answer))
         bounds = answer.bounds or [(None,) * len(names)] * len(rows)
         cells = [list(map(_cell, *pair)) for pair in zip(rows, bounds, strict=True)]
         columns = zip(*rows, strict=True)
         numeric = [any(type(value) in (int, float, Decimal) for value in one) for one in columns]
         write_table(names, cells, numeric)
+
+
+def _with_json_as_text(answer: Answer) -> Iterable[Sequence[Any]]:
+    """Some drivers parse it."""
+    are_json = [column.type.lower() in ("json", "jsonb") for column in answer.columns]
+
+    def spelt(value: Any, is_json: bool) -> Any:
+        is_parsed = is_json and isinstance(value, dict | list)
+        return json.dumps(value, ensure_ascii=False) if is_parsed else value
+
+    return ([*map(spelt, row, are_json)] for row in answer.rows) if any(are_json) else answer.rows
 
 
 def write_json(body: Any) -> None:

@@ -189,7 +189,8 @@ class Planner:
             self._put(world, catalog)
         if not catalog.synopses:
             raise Decline(
-                "the warehouse has no synopses; CREATE SYNOPSES builds them for tables of over "
+                "the warehouse has no synopses that you may read; "
+                "CREATE SYNOPSES builds them for tables of over "
                 f"{SMALL_TABLE_ROWS:,} rows"
             )
         return catalog

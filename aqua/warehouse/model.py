@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 SCHEMA = "aqua"
+MADE = "Synopses, made by Aqua"  # the comment on a schema that is Aqua's to drop
 
 
 class Access(Enum):

@@ -5,8 +5,10 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import aqua
+from calibration.command import calibrate
 from tests.engines import data
 from tests.support import cases
 
@@ -103,3 +105,13 @@ def test_errors_are_the_engines_own(shop, sql, kind, words):
     with pytest.raises(kind, match=words):
         shop.execute(sql).fetchall()
     assert shop.execute("SELECT 1").fetchall() == [(1,)]
+
+
+def test_calibrate(engine, shop):
+    """The last, since it closes them."""
+    if engine.name == "duckdb":  # whose file cannot be opened for reading while it is open here
+        shop.close()
+        engine.close()
+    done = CliRunner().invoke(calibrate, [engine.url, "--queries", "4", "--min-gain", "0"])
+    assert done.exit_code == 0, done.output
+    assert "coverage" in done.output

@@ -2,8 +2,10 @@
 
 import pytest
 
+import aqua
 from tests.engines import data
 from tests.engines.data import SAMPLE, TOTALS
+from tests.support import run, serving
 
 
 @pytest.mark.parametrize(
@@ -16,6 +18,7 @@ from tests.engines.data import SAMPLE, TOTALS
         "SELECT paid::text, count(*) FROM sales GROUP BY paid ORDER BY paid",
         "SELECT count(*) FROM sales WHERE channel ~ '^(web|sh)' AND kind ILIKE 'N%'",
         "SELECT count(*) FROM sales WHERE channel = ANY (ARRAY['web', $$it's$$, E'a\\tb'])",
+        "SELECT count(*) FROM sales WHERE 'web' = ANY (string_to_array(channel, ','))",
         "SELECT to_char(day, 'YYYY-Q'), sum(amount) FROM sales GROUP BY 1",
     ],
 )
@@ -92,3 +95,31 @@ def test_an_index_spares_the_other_table_its_scan(postgres, tmp_path):
         assert "times faster" in postgres.check(connection, sql).reason
         postgres.rows("CREATE INDEX ON sales (customer_id)")
         assert postgres.check(connection, sql).reason is None
+
+
+def test_an_array_column(postgres):
+    postgres.rows(
+        "CREATE TABLE sales AS SELECT ARRAY[i % 3] AS tags FROM generate_series(1, 9000) i"
+    )
+    with postgres.aqua(error=0.15) as connection:
+        connection.execute(SAMPLE)
+        assert not postgres.check(
+            connection, "SELECT count(*) FROM sales WHERE 1 = ANY (tags)"
+        ).exact
+
+
+def test_its_own_types_reach_every_client(postgres):
+    sql = """SELECT '10.0.0.1'::inet AS a, int4range(1, 3) AS b, '{"c": ["d"]}'::jsonb AS c"""
+    with serving(postgres.url) as address, aqua.connect(address) as connection:
+        assert connection.execute(sql).fetchall() == [("10.0.0.1", "[1, 3)", {"c": ["d"]})]
+    done = run("query", postgres.url, sql, "--format", "csv")
+    assert done.stdout == 'a,b,c\n10.0.0.1,"[1, 3)","{""c"": [""d""]}"\n'
+
+
+def test_a_copy_of_a_stream_is_refused_and_the_session_kept(postgres):
+    with postgres.aqua() as connection:
+        connection.execute("CREATE TEMPORARY TABLE kept AS SELECT 1")
+        for sql in ("COPY kept FROM STDIN", "copy (TABLE kept) to stdout"):
+            with pytest.raises(aqua.NotSupportedError, match="use append, or SELECT"):
+                connection.execute(sql)
+        assert connection.execute("TABLE kept").fetchall() == [(1,)]

@@ -128,3 +128,12 @@ def test_each_missing_grant_is_named(postgres, tmp_path):
             asked.append(grant.split()[1])
         connection.execute(SAMPLE)
     assert {*asked} == {"TEMPORARY", "SELECT", "CREATE", f'"{postgres.database}"'}
+
+
+def test_a_backup_role_is_told_what_it_needs(postgres, tmp_path):
+    postgres.load(tmp_path, sales=data.sales(5_000))
+    said = []
+    with postgres.connect("postgres") as admin, postgres.aqua(progress=said.append) as connection:
+        admin.execute(f"GRANT pg_read_all_data TO {(role := postgres.role())}")
+        connection.execute(SAMPLE)
+    assert any(f'ALTER ROLE "{role}" BYPASSRLS' in line for line in said)

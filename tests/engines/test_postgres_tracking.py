@@ -66,6 +66,11 @@ def test_copy(postgres, sampled, rows):
         """ALTER TABLE sales DISABLE TRIGGER USER; UPDATE sales SET amount = 2 * amount;
            ALTER TABLE sales ENABLE TRIGGER USER""",
         "ALTER TABLE sales DROP refund, ADD note text; UPDATE sales SET amount = 2 * amount",
+        """CREATE TABLE above (LIKE sales) PARTITION BY RANGE (sale_id);
+           ALTER TABLE above ATTACH PARTITION sales DEFAULT; UPDATE above SET amount = 2 * amount;
+           ALTER TABLE above DETACH PARTITION sales""",
+        """REVOKE ALL ON SCHEMA aqua FROM PUBLIC, current_user;
+           UPDATE sales SET amount = 2 * amount; GRANT ALL ON SCHEMA aqua TO current_user""",
         "ALTER TABLE sales RENAME TO old; CREATE TABLE sales AS SELECT * FROM old WHERE paid",
     ],
 )
@@ -82,6 +87,59 @@ def test_a_replica_role_is_tracked_too(postgres, sampled):
     with postgres.connect("postgres") as admin:
         admin.execute("SET session_replication_role = replica; DELETE FROM sales WHERE paid")
     assert is_followed(postgres, sampled)
+
+
+def test_a_writers_lastval_is_its_own(postgres, sampled):
+    postgres.rows("CREATE SEQUENCE ids START 70000")
+    postgres.rows("INSERT INTO sales (sale_id) VALUES (nextval('ids'))")
+    assert postgres.rows("SELECT lastval()") == [(70_000,)]
+
+
+def test_a_writer_copies_only_so_many_bytes(postgres, sampled):
+    wide = "repeat('x', 1000000)"
+    postgres.rows(
+        f"INSERT INTO sales (sale_id, channel) SELECT -i, {wide} FROM generate_series(1, 40) i"
+    )
+    assert lags(sampled) == {"drawn": 40}
+    postgres.rows("DELETE FROM sales WHERE sale_id < 0")
+    assert lags(sampled) == {"drawn": None}
+    assert (
+        postgres.rows(
+            "SELECT FROM pg_class WHERE relname ~ '^changes_' AND pg_table_size(oid) > 1e6"
+        )
+        == []
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE TABLE second (amount numeric(9, 2)); ALTER TABLE heir INHERIT second",
+        # As CREATE SUBSCRIPTION records it.
+        "INSERT INTO pg_subscription_rel VALUES (1, 'sales'::regclass, 'r', NULL)",
+    ],
+)
+def test_a_table_that_can_change_unseen_is_not_followed(postgres, sampled, change):
+    postgres.rows("CREATE TABLE heir () INHERITS (sales)")
+    sampled.execute("REFRESH SYNOPSES")
+    assert is_followed(postgres, sampled)
+    with postgres.connect("postgres") as admin:
+        admin.execute(change)
+    assert postgres.check(sampled, TOTALS).exact
+    with pytest.raises(aqua.NotSupportedError, match="triggers would miss"):
+        sampled.execute("REFRESH SYNOPSES")
+    assert postgres.rows("SELECT FROM pg_trigger WHERE tgrelid = 'sales'::regclass") == []
+
+
+def test_nothing_is_published_to_subscribers(postgres, sampled):
+    with postgres.connect("postgres") as admin:
+        admin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    with pytest.raises(aqua.NotSupportedError, match="DROP SYNOPSES"):
+        sampled.execute("CREATE SYNOPSIS other ON sales USING hll(amount)")
+    sampled.execute(f"DROP SYNOPSES; {SAMPLE}")
+    postgres.rows("DELETE FROM sales WHERE paid")
+    assert is_followed(postgres, sampled)
+    assert postgres.rows("SELECT DISTINCT schemaname FROM pg_publication_tables") == [("public",)]
 
 
 def test_partitions(postgres, tmp_path):

@@ -1,4 +1,4 @@
-"""Spark's files and partitions. The tests of this file run in order, on one table."""
+"""Spark's files and partitions. The tests of this file run in order."""
 
 import os
 
@@ -44,7 +44,7 @@ def test_added_partitions_and_files_are_absorbed(engine, shop):
 @pytest.mark.parametrize(
     ("sql", "is_estimated"),
     [
-        ("SELECT quantity, avg(quantity / 2), sum(quantity div 2) FROM sales GROUP BY ALL", True),
+        ("SELECT quantity, avg(quantity / 2), sum(9 div quantity) FROM sales GROUP BY ALL", True),
         ("""SELECT count(*) FROM `SALES` WHERE Kind IN ("normal", 'it\\'s')""", True),
         ("SELECT count(*) FROM sales WHERE kind = '\\u006eormal'", False),
         ("SELECT count(*) FROM sales TABLESAMPLE (100 PERCENT)", False),
@@ -76,3 +76,16 @@ def test_an_overwritten_partition_is_noticed(engine, shop):
     engine.rows("INSERT OVERWRITE sales PARTITION (quantity = 1) VALUES (-1, 'normal', 5)")
     assert engine.check(shop, TOTALS).exact
     assert lags(shop) == {"drawn": None}
+
+
+def test_a_partition_that_needs_no_new_file_is_noticed(engine, shop, tmp_path):
+    pq.write_table(data.sales(9_000).select(["amount"]), tmp_path / "rows.parquet")
+    engine.rows(
+        "CREATE TABLE placed (amount DECIMAL(9, 2), n INT) USING parquet PARTITIONED BY (n)"
+    )
+    add = f"ALTER TABLE placed ADD PARTITION (n = {{}}) LOCATION '{tmp_path}'"
+    engine.rows(add.format(1))
+    shop.execute("CREATE SYNOPSIS moved ON placed USING uniform WITH (rate = 0.3)")
+    assert not engine.check(shop, "SELECT sum(n * amount) FROM placed").exact
+    engine.rows(add.format(5))
+    assert lags(shop)["moved"] is None

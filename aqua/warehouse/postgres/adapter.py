@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,9 @@ from sqlglot.tokenizer_core import Token
 
 from aqua import trees
 from aqua.answer import Answer, Column, Parameters, Row
-from aqua.errors import OperationalError, ProgrammingError
+from aqua.errors import NotSupportedError, OperationalError, ProgrammingError
 from aqua.warehouse.change import Effect
-from aqua.warehouse.inlining import InliningWarehouse
+from aqua.warehouse.inlining import InliningWarehouse, tokens_of
 from aqua.warehouse.model import (
     SCHEMA,
     Access,
@@ -104,6 +105,8 @@ class Postgres(InliningWarehouse):
         return self._driver.in_transaction and not self._driver.is_inside
 
     def run(self, sql: str, parameters: Parameters = None, effect: Effect | None = None) -> Answer:
+        if effect and language.copies_a_stream(tokens_of(sql, self.dialect)):
+            raise NotSupportedError("COPY cannot use STDIN or STDOUT here; use append, or SELECT")
         answer = self._driver.run(*self._prepared(sql, parameters))
         if self.in_transaction:
             self._schema.doubt()
@@ -299,14 +302,20 @@ class Postgres(InliningWarehouse):
 
     def scratch(self, query: exp.Query) -> exp.Table:
         table = exp.table_(f"aqua_{uuid4().hex}", _TEMPORARY, quoted=True)
-        self.fetch(f"{self.sql(trees.temporary(table, query))}; ANALYZE {self.sql(table)}")
+        self._on_scratch(f"{self.sql(trees.temporary(table, query))}; ANALYZE {self.sql(table)}")
         self._scratch.append(table)
         return table
 
     def drop_scratch(self) -> None:
         tables, self._scratch = self._scratch, []
         if tables:
-            self.query(exp.Drop(tables=tables, kind="TABLE", exists=True))
+            self._on_scratch(self.sql(exp.Drop(tables=tables, kind="TABLE", exists=True)))
+
+    def _on_scratch(self, sql: str) -> None:
+        """A read-only connection may have temporary tables of Aqua's too."""
+        is_barred = self.read_only and not self._driver.in_transaction
+        with self._driver.transaction("BEGIN READ WRITE") if is_barred else nullcontext():
+            self.fetch(sql)
 
     def stored_bytes(self, table: TableName) -> int:
         """A synopsis is charged for its index, and a budget counts none of the table's."""

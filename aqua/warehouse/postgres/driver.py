@@ -199,7 +199,7 @@ class Driver:
                 raise self._lost(error) from error
             if self._open.pgconn.transaction_status == TransactionStatus.ACTIVE:
                 self.close()  # nothing else ends a COPY that no one feeds
-                raise self._lost("COPY cannot use STDIN or STDOUT here; use append") from error
+                raise self._lost(error) from error
             if self.recovery:
                 self.fetch(self.recovery)
             if isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.DeadlockDetected):

@@ -3,8 +3,9 @@
 import hashlib
 import math
 from functools import partial
+from itertools import pairwise
 
-from sqlglot import Dialect, exp
+from sqlglot import Dialect, TokenType, exp
 from sqlglot.tokenizer_core import Token
 
 from aqua import reading, trees
@@ -42,6 +43,12 @@ def read(tokens: list[Token], sql: str) -> exp.Expr | None:
             if not isinstance(output, exp.Column) and (name := _implied_name(output)):
                 output.replace(exp.Alias(this=output.copy(), alias=name.copy()))
     return tree
+
+
+def copies_a_stream(tokens: list[Token]) -> bool:
+    words = [token.text.upper() for token in tokens if token.token_type is not TokenType.STRING]
+    streams = {("FROM", "STDIN"), ("TO", "STDOUT")}
+    return words[:1] == ["COPY"] and not streams.isdisjoint(pairwise(words))
 
 
 def _implied_name(node: exp.Expr) -> exp.Identifier | None:
@@ -92,6 +99,11 @@ def _once(node: exp.Select) -> exp.Expr | None:
     return exp.Subquery(this=query) if is_branch else query
 
 
+def _any(node: exp.Any) -> None:
+    if not isinstance(node.this, exp.Paren | exp.Query):
+        node.set("this", exp.Paren(this=node.this))
+
+
 def _bit_count(node: exp.BitwiseCount) -> exp.Expr:
     return trees.call("bit_count", exp.cast(node.this, exp.DataType.build("BIT(64)", DIALECT)))
 
@@ -109,5 +121,6 @@ _RULES: reading.Rules = {
     exp.Placeholder: lambda node: exp.var(f":{node.name}"),
     exp.TryCast: lambda node: exp.Cast(this=node.this, to=node.to),
     exp.Select: _once,
+    exp.Any: _any,
     exp.Interval: partial(reading.interval_as_given, DIALECT),
 }

@@ -35,13 +35,16 @@ MOMENT = f"""
 """
 
 # A file's number changes with TRUNCATE, and with an ALTER that rewrites values. A crash empties an
-# unlogged table, and resets the statistics.
-_RELATIONS = """
-    SELECT c.oid, c.nspname, c.relname, c.relkind,
+# unlogged table, and resets the statistics. A table's columns are rewritten when it gains or loses
+# a parent, and triggers are silent while their owner may not use Aqua's schema.
+_RELATIONS = f"""
+    SELECT c.oid, c.nspname, c.relname,
+           CASE WHEN c.relpersistence = 'u' AND pg_is_in_recovery() THEN '-' ELSE c.relkind END,
            EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid),
            c.relrowsecurity,
            has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(c.relnamespace, 'USAGE'),
-           family.members, family.triggers, md5(family.shape),
+           family.members, family.triggers,
+           md5(concat(family.shape, (SELECT xmin FROM pg_namespace WHERE nspname = '{SCHEMA}'))),
            md5(concat(c.version,
                       (SELECT array_agg(xmin::text) FROM pg_rewrite WHERE ev_class = c.oid),
                       (SELECT array_agg(xmin::text) FROM pg_index WHERE indrelid = c.oid)))
@@ -71,9 +74,12 @@ _RELATIONS = """
             FROM pg_trigger
             WHERE tgrelid = m.oid AND tgenabled = 'A'
               AND starts_with(tgname, concat('aqua_', c.oid, '_'))
+              AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = m.oid)
+              AND NOT EXISTS (SELECT FROM pg_inherits
+                              WHERE inhrelid = m.oid AND inhparent NOT IN (SELECT oid FROM tree))
         ) AS t,
         LATERAL (
-            SELECT string_agg(concat_ws(' ', attnum, attname, atttypid, atttypmod, attcollation,
+            SELECT string_agg(concat_ws(' ', attnum, xmin,
                 CASE WHEN atttypid >= 16384 THEN (
                     SELECT array_agg(enumlabel ORDER BY oid) FROM pg_enum WHERE enumtypid = atttypid
                 ) END), ' ' ORDER BY attnum) AS columns

@@ -11,14 +11,13 @@ from contextlib import suppress
 from uuid import uuid4
 
 from aqua.answer import Row
-from aqua.errors import DatabaseError, ReadOnlyError
-from aqua.warehouse.model import CATALOG, SCHEMA, Record, TableName
+from aqua.errors import DatabaseError, NotSupportedError, ReadOnlyError
+from aqua.warehouse.model import CATALOG, MADE, SCHEMA, Record, TableName
 from aqua.warehouse.postgres.driver import BusyError, Driver
 from aqua.warehouse.postgres.language import literal, own, quoted
 from aqua.warehouse.postgres.schema import Schema
 
 _RECORDS, _VIEW, _ADMIT = own("_records"), own(CATALOG.name), own("_admit")
-_MADE = "Synopses, made by Aqua"  # the comment on a schema that is Aqua's to drop
 _POLICY = "aqua_synopsis"
 
 
@@ -32,7 +31,7 @@ def may_read(oid: str) -> str:
 
 
 _CREATE = f"""
-    CREATE TABLE {_RECORDS} (kind text, body text, tables oid[], storage text[], revision text);
+    {_RECORDS} (kind text, body text, tables oid[], storage text[], revision text);
     ALTER TABLE {_RECORDS} ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY FULL;
     CREATE VIEW {_VIEW} WITH (security_barrier) AS
         SELECT kind, body, storage, revision FROM {_RECORDS} AS r
@@ -95,6 +94,17 @@ _DEFAULT_GRANTEES = f"""
     WHERE pg_get_userbyid(defaclrole) = current_user AND grantee <> defaclrole
 """
 
+_PUBLISHED = """
+    SELECT EXISTS (SELECT FROM pg_publication WHERE puballtables),
+           (SELECT relpersistence FROM pg_class WHERE oid = to_regclass($1))
+"""
+
+_BACKUP_ROLES = """
+    SELECT rolname FROM pg_roles
+    WHERE pg_has_role(oid, 'pg_read_all_data', 'USAGE') AND rolcanlogin AND NOT rolbypassrls
+      AND NOT pg_has_role(oid, current_user, 'USAGE')
+"""
+
 _DOMAINS = """
     SELECT attname, format_type(typbasetype, typtypmod), nullif(attcollation, 0)::regcollation::text
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
@@ -108,7 +118,8 @@ class Storage:
 
     @property
     def exists(self) -> bool:
-        return bool((view := self._schema.get(CATALOG)) and view.is_readable)
+        view, records = map(self._schema.get, (CATALOG, TableName(SCHEMA, "_records")))
+        return bool(view and view.is_readable and records and records.kind == "r")
 
     def owner(self) -> str:
         """The role as which synopses are changed. Raises ReadOnlyError if this one cannot be it."""
@@ -131,17 +142,37 @@ class Storage:
         if has_schema and not may_add_tables:
             raise ReadOnlyError(_needs(f"CREATE, USAGE ON SCHEMA {SCHEMA}", user))
         if not owner:
-            made = [f"CREATE SCHEMA {SCHEMA}", f"COMMENT ON SCHEMA {SCHEMA} IS {literal(_MADE)}"]
+            made = [f"CREATE SCHEMA {SCHEMA}", f"COMMENT ON SCHEMA {SCHEMA} IS {literal(MADE)}"]
             self._driver.briefly(
                 [
                     *made * (not has_schema),
-                    _CREATE,
+                    f"CREATE {self.table_kind()} {_CREATE}",
                     self.private(f"{_RECORDS}, {_VIEW}"),
                     f"GRANT USAGE ON SCHEMA {SCHEMA} TO PUBLIC",
                     f"GRANT SELECT ON {_VIEW} TO PUBLIC",
                     f"GRANT EXECUTE ON FUNCTION {_ADMIT} TO PUBLIC",
                 ]
             )
+
+    def table_kind(self) -> str:
+        """Unlogged if all tables are published, since Aqua's would stop each subscriber.
+
+        All are of one kind, so that a crash empties the catalog with the rest.
+        """
+        [(is_published, persistence)] = self._driver.fetch(_PUBLISHED, [_RECORDS])
+        if is_published and persistence == "p":
+            raise NotSupportedError(
+                "a publication FOR ALL TABLES would now send synopses to its subscribers; run "
+                "DROP SYNOPSES, and those that are built afterwards will be kept out of it"
+            )
+        return "UNLOGGED TABLE" if is_published or persistence == "u" else "TABLE"
+
+    def backup_notices(self) -> list[str]:
+        return [
+            f"The synopses have row-level security, so pg_dump as {role} now needs "
+            f"--enable-row-security, or: ALTER ROLE {quoted(role)} BYPASSRLS"
+            for (role,) in self._driver.fetch(_BACKUP_ROLES)
+        ]
 
     def private(self, objects: str) -> str:
         """The statement that takes back whatever new objects are granted by default."""
@@ -150,7 +181,7 @@ class Storage:
 
     def create(self, name: str, query: str, index: Sequence[str]) -> None:
         table = own(name)
-        self._driver.fetch(f"CREATE TABLE {table} AS {query}")
+        self._driver.fetch(f"CREATE {self.table_kind()} {table} AS {query}")
         changes = ["ENABLE ROW LEVEL SECURITY", "REPLICA IDENTITY FULL"]
         # A domain's constraints, such as NOT NULL, need not hold here.
         for column, base, collation in self._driver.fetch(_DOMAINS, [table]):
@@ -203,7 +234,7 @@ class Storage:
     def remove(self) -> None:
         self._driver.briefly([f"DROP FUNCTION {_ADMIT}; DROP VIEW {_VIEW}; DROP TABLE {_RECORDS}"])
         comment = "SELECT obj_description($1::regnamespace, 'pg_namespace')"
-        if self._driver.fetch(comment, [SCHEMA]) == [(_MADE,)]:
+        if self._driver.fetch(comment, [SCHEMA]) == [(MADE,)]:
             with suppress(DatabaseError):  # someone has put something else in it
                 self._driver.fetch(f"DROP SCHEMA {SCHEMA}")
 

@@ -9,6 +9,7 @@ one wait.
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 
 from aqua.errors import NotSupportedError, OperationalError, ReadOnlyError
 from aqua.warehouse.model import SCHEMA
@@ -19,6 +20,7 @@ from aqua.warehouse.postgres.storage import Storage, may_read
 
 MOST_BYTES, ROW_BYTES = 128 * 2**20, 64
 _MOST_COPIED = {"INSERT": 1_000, "OTHER": 200_000}  # rows of one statement
+_MOST_COPIED_BYTES = 32 * 2**20  # which the writer holds in memory
 # Under these, any value's text reads back as that value.
 FAITHFUL = (
     "search_path = pg_catalog, pg_temp",
@@ -34,7 +36,7 @@ _INSTEAD = "CREATE SNAPSHOT SYNOPSES needs no triggers"
 _ROWS = {"insert": "NEW TABLE AS new_rows", "delete": "OLD TABLE AS old_rows"}
 
 _LOG = """
-    CREATE TABLE {log} (relation oid, rows bigint, added text[], removed text[], base jsonb)
+    CREATE {table} {log} (relation oid, rows bigint, added text[], removed text[], base jsonb)
         WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
     ALTER TABLE {log} ENABLE ROW LEVEL SECURITY, REPLICA IDENTITY FULL,
         ALTER added SET STORAGE EXTERNAL, ALTER removed SET STORAGE EXTERNAL;
@@ -46,48 +48,56 @@ _LOG = """
     GRANT SELECT ON {missed} TO PUBLIC
 """
 
+# It must not fail, nor call nextval, which would change what lastval() gives the writer.
 _FUNCTION = """
     CREATE OR REPLACE FUNCTION {log}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$
     #variable_conflict use_variable
     DECLARE
-        changed bigint; added text[]; removed text[]; bytes bigint;
+        changed bigint; added text[]; removed text[]; spelt text; bytes bigint := {row_bytes};
     BEGIN
         IF TG_OP = 'DELETE' THEN
             SELECT count(*) INTO changed FROM old_rows;
         ELSE
             SELECT count(*) INTO changed FROM new_rows;
         END IF;
-        IF changed = 0 OR to_regclass({name}) IS NULL THEN
+        IF changed = 0 OR (CASE WHEN has_schema_privilege(to_regnamespace({schema}), 'USAGE')
+                                THEN to_regclass({name}) END) IS NULL THEN
             RETURN NULL;
-        ELSIF TG_OP <> 'INSERT' AND changed > {OTHER} THEN
+        ELSIF pg_sequence_last_value({size}) > {most_bytes} THEN
+            bytes := setval({missed}, pg_current_xact_id()::text::bigint);
+            RETURN NULL;
+        ELSIF TG_OP <> 'INSERT' AND changed > {OTHER}
+              OR NOT has_table_privilege(TG_RELID, 'SELECT') THEN
             changed := NULL;
         ELSIF TG_OP <> 'INSERT' OR changed <= {INSERT} THEN
             BEGIN
-                IF TG_OP <> 'DELETE' THEN
-                    SELECT array_agg(ROW(r.*)::text) INTO added FROM new_rows AS r;
-                END IF;
-                IF TG_OP <> 'INSERT' THEN
-                    SELECT array_agg(ROW(r.*)::text) INTO removed FROM old_rows AS r;
-                END IF;
+                IF TG_OP <> 'DELETE' THEN {added} END IF;
+                IF TG_OP <> 'INSERT' THEN {removed} END IF;
             EXCEPTION WHEN OTHERS THEN
-                changed := NULL; added := NULL; removed := NULL;
+                changed := CASE TG_OP WHEN 'INSERT' THEN changed END;
+                added := NULL; removed := NULL; bytes := {row_bytes};
             END;
         END IF;
-        bytes := {row_bytes} + coalesce(pg_column_size(added), 0)
-            + coalesce(pg_column_size(removed), 0);
-        IF setval({size}, nextval({size}) + bytes) <= {most_bytes} THEN
-            INSERT INTO {log} VALUES (TG_RELID, changed, added, removed);
-        ELSE
-            bytes := setval({missed}, pg_current_xact_id()::text::bigint);
-        END IF;
+        bytes := setval({size}, coalesce(pg_sequence_last_value({size}), 0) + bytes);
+        INSERT INTO {log} VALUES (TG_RELID, changed, added, removed);
         RETURN NULL;
     END $$ {settings}
+"""
+
+_COPYING = """
+    FOR spelt IN SELECT ROW(r.*)::text FROM {rows} AS r LOOP
+        bytes := bytes + octet_length(spelt);
+        IF bytes > {most} THEN RAISE program_limit_exceeded; END IF;
+        {into} := array_append({into}, spelt);
+    END LOOP;
 """
 
 _MEMBERS = """
     SELECT c.oid::regclass::text, pg_get_userbyid(relowner), pg_has_role(relowner, 'USAGE'),
            current_user,
-           relkind = 'f' OR EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid),
+           relkind = 'f' OR EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)
+               OR EXISTS (SELECT FROM pg_inherits
+                          WHERE inhrelid = c.oid AND inhparent <> ALL ($1::oid[])),
            (SELECT count(*) FROM pg_trigger
             WHERE tgrelid = c.oid AND tgenabled = 'A' AND starts_with(tgname, $2))
     FROM pg_class AS c WHERE c.oid = ANY ($1::oid[]) ORDER BY c.oid
@@ -121,6 +131,7 @@ def add_log(driver: Driver, storage: Storage, relation: Relation) -> None:
     if driver.fetch("SELECT to_regclass($1) IS NULL", [log])[0][0]:
         private = storage.private(f"{log}, {size}, {missed}")
         names = {"log": log, "size": size, "missed": missed, "private": private}
+        names["table"] = storage.table_kind()
         driver.briefly([_LOG.format(**names, may_read=may_read(str(relation.oid)))])
 
 
@@ -132,9 +143,12 @@ def add(driver: Driver, storage: Storage, relation: Relation) -> bool:
     for table, owner, is_owned, user, is_remote, found in driver.fetch(
         _MEMBERS, [relation.members, prefix]
     ):
-        if is_remote:
+        if is_remote:  # and triggers would fail the writes that reach a foreign partition
+            with suppress(BusyError):
+                driver.briefly([f"DROP FUNCTION IF EXISTS {log} CASCADE"])
             raise NotSupportedError(
-                f"{table} is foreign or subscribed, so triggers would miss its changes; {_INSTEAD}"
+                f"{table} is foreign or subscribed, or has a second parent, so triggers would miss "
+                f"its changes; {_INSTEAD}"
             )
         if found < len(EVENTS) and not is_owned:
             raise ReadOnlyError(
@@ -181,6 +195,9 @@ def _function(relation: Relation) -> str:
         **_MOST_COPIED,
         log=log,
         name=literal(log),
+        schema=literal(SCHEMA),
+        added=_COPYING.format(rows="new_rows", into="added", most=_MOST_COPIED_BYTES),
+        removed=_COPYING.format(rows="old_rows", into="removed", most=_MOST_COPIED_BYTES),
         size=size,
         missed=missed,
         row_bytes=ROW_BYTES,

@@ -118,6 +118,7 @@ class PostgresWatch(Watch):
 
     def track(self, tables: Collection[TableName], *, snapshot: bool) -> list[str]:
         driver, added = self._driver, []
+        notices = self._storage.backup_notices() if tables and not self._storage.exists else []
         if tables:
             self._storage.prepare()
         for table in tables:
@@ -132,7 +133,7 @@ class PostgresWatch(Watch):
         notice = (
             f"Added triggers to {', '.join(added)}, to follow changes; DROP SYNOPSES removes them"
         )
-        return [notice] if added else []
+        return [notice, *notices] if added else notices
 
     def mark(self, table: TableName) -> Hashable:
         if table == CATALOG:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
+import zlib
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from pyspark.sql.connect import functions
 
-from aqua.errors import OperationalError
+from aqua.errors import OperationalError, ProgrammingError
 from aqua.warehouse.model import TableName
 from aqua.warehouse.spark.driver import Driver, MissingError
 from aqua.warehouse.spark.language import quoted
@@ -24,6 +25,7 @@ _WILDCARDS = str.maketrans({one: f"\\{one}" for one in "\\*?[]{}"})
 class File(NamedTuple):
     size: int
     time: int  # of its last change, in microseconds
+    partitions: int = 0  # a checksum of those that it may belong to, unless its folder names one
 
 
 class Listing(NamedTuple):
@@ -87,8 +89,24 @@ class Files:
                 self._known[table] = session, seen, read
             # A file that is read and was not listed is empty, or has only just come.
             if is_same or read <= found.files.keys():
-                return found._replace(files={p: one for p, one in found.files.items() if p in read})
+                files = {path: one for path, one in found.files.items() if path in read}
+                return found._replace(files=self._placed(relation, inside, files))
         raise OperationalError(f"the files of {table.name} change faster than they can be listed")
+
+    def _placed(self, relation: Relation, inside: str, files: dict[str, File]) -> dict[str, File]:
+        """A partition can be renamed, which may change its rows and no file."""
+        if not relation.partitioning:
+            return files
+        with suppress(ProgrammingError):  # unless its folders are its only list of partitions
+            rows = self._driver.fetch(f"SHOW PARTITIONS {quoted(*relation.name)}")
+            usual = {f"{inside}{name}".lower() for (name,) in rows}
+            folders = {path: path.rpartition("/")[0].lower() for path in files}
+            others = zlib.crc32(repr(sorted(usual - {*folders.values()})).encode())
+            return {
+                path: one if folders[path] in usual else one._replace(partitions=others)
+                for path, one in files.items()
+            }
+        return files
 
     def _read(self, table: TableName) -> set[str]:
         with suppress(MissingError), self._driver.session() as session:

@@ -8,6 +8,7 @@ created, which only one of several processes can do. Until then readers see noth
 from __future__ import annotations
 
 import json
+import math
 import time
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,14 +20,13 @@ from pyspark.sql import DataFrame
 
 from aqua.errors import DatabaseError, Error, ProgrammingError
 from aqua.warehouse.change import Overtaken
-from aqua.warehouse.model import CATALOG, SCHEMA, Record
+from aqua.warehouse.model import CATALOG, MADE, SCHEMA, Record
 from aqua.warehouse.spark.driver import Driver, ExistsError, MissingError
 from aqua.warehouse.spark.language import quoted
 from aqua.warehouse.spark.recall import Recall
 from aqua.warehouse.spark.schema import Schema
 
 _VIEW, _RECORDS, _PARTS = f"{CATALOG.name}_", "_records_", "parts"
-_MADE = "Synopses, made by Aqua"  # the comment on a schema that is Aqua's to drop
 _DESCRIBE = f"DESCRIBE SCHEMA {SCHEMA}"
 _ABANDONED_SECONDS = 7 * 86_400  # until then, a part that is in no edition may be a running build's
 # Small groups of rows let a scan skip most of a sample, and leave others' tasks little to read.
@@ -111,28 +111,28 @@ class Storage:
             self._written.clear()
 
     def sweep(self) -> None:
-        """Remove what is left of abandoned work. With no synopses, remove everything."""
+        """Remove what is left of abandoned work. Once the last synopsis is dropped, everything."""
         self.forget()
         edition, oldest = self._current(), time.time() - _ABANDONED_SECONDS
-        if edition.records:
-            unused = self._names() - self._parts(edition)
-            mine = f"{_RECORDS}{edition.number}__"
-            self._discard(n for n in unused if 0 < _time_of(n) < oldest and not n.startswith(mine))
-            return
-        unused = self._names() - self._scratch
-        self._discard(name for name in unused if name.startswith(_VIEW) or _time_of(name))
+        unused = self._names() - self._parts(edition) - self._scratch
+        if edition.number and not edition.records:
+            oldest = math.inf
+        else:
+            own = f"{_VIEW}{edition.number}", f"{_RECORDS}{edition.number}"
+            unused = {name for name in unused if name.partition("__")[0] not in own}
+        self._discard(n for n in unused if n.startswith(_VIEW) or 0 < _time_of(n) < oldest)
         self.forget()
         self._drop_schema()
 
     def _drop_schema(self) -> None:
         """If it is empty, and Aqua made it."""
         with suppress(DatabaseError):
-            if not self._names() and ("Comment", _MADE) in self._driver.fetch(_DESCRIBE):
+            if not self._names() and ("Comment", MADE) in self._driver.fetch(_DESCRIBE):
                 self._driver.frame(f"DROP SCHEMA {SCHEMA}")
 
     def _store(self, into: set[str], name: str, rows: DataFrame, folders: Sequence[str]) -> str:
         if not (self._names() or self._written or self._scratch):
-            self._driver.frame(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA} COMMENT '{_MADE}'")
+            self._driver.frame(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA} COMMENT '{MADE}'")
         into.add(part := f"{name}__{int(time.time())}_{uuid4().hex[:8]}")
         with self._driver.session():
             writer = rows.write.format("parquet").options(**_OPTIONS).partitionBy(*folders)
@@ -161,6 +161,9 @@ class Storage:
         except ExistsError:
             self._written |= own
             raise Overtaken from None
+        self.forget()
+        if self._highest() != draft.number:  # its number may have come and gone meanwhile
+            raise Overtaken
         older = (f"{_VIEW}{base.number}", f"{_RECORDS}{base.number}")
         retired = {name for name in self._names() if name.partition("__")[0] in older}
         self._written |= retired | (self._parts(base) - kept)

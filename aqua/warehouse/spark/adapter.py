@@ -162,6 +162,7 @@ class Spark(InliningWarehouse):
 
     def fetch(self, sql: str, parameters: Parameters = None) -> list[Row]:
         text, values = self._prepared(sql, parameters)
+        self.recall.check()
         return self._driver.rows(
             self._driver.frame(text, values) if values else self._driver.query(text)
         )

@@ -55,7 +55,18 @@ class Files:
         self._known: dict[TableName, tuple[str | None, Listing, set[str]]] = {}
 
     def of(self, relation: Relation) -> Listing:
-        return self._recall.get((relation.name, relation.shape), lambda: self._look(relation))
+        key = relation.name, relation.shape
+        if not relation.partitioning:
+            self._recall.assume(key, relation, self._are_unchanged)
+        return self._recall.get(key, lambda: self._look(relation))
+
+    def _are_unchanged(self, relations: list[Relation]) -> bool:
+        """One job lists them all."""
+        sessions, listings, _ = zip(*(self._known[one.name] for one in relations), strict=True)
+        seen = {path: file for listing in listings for path, file in listing.files.items()}
+        places = (unquote(one.about["location"]) for one in relations)
+        is_same_session = {*sessions} == {self._driver.identity}
+        return is_same_session and self._under(*places, expected=len(seen)) == seen
 
     def size(self, relation: Relation) -> int:
         """Of all that is in its folder."""

@@ -1,5 +1,6 @@
 """What the cluster has said of its tables. To ask it all again takes as long as an estimate."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ class Recall:
         self._earlier: LRUCache[Hashable, Any] = LRUCache(_MOST_EARLIER)
         self._pool: ThreadPoolExecutor | None = None
         self._checks: list[tuple[Any, Future[Any]]] = []
+        self._batches = defaultdict[Callable[[list[Any]], bool], list[Any]](list)
 
     def get(self, key: Hashable, ask: Callable[[], _Found]) -> _Found:
         """It is kept until `forget`. `ask` may be called in another thread."""
@@ -31,6 +33,17 @@ class Recall:
                 self.put(key, ask())
         found: _Found = self._kept[key]
         return found
+
+    def assume(self, key: Hashable, item: Any, are_unchanged: Callable[[list[Any]], bool]) -> None:
+        """While hoping, have `get` take an earlier answer that is checked together with others."""
+        if self._pool and key not in self._kept and key in self._earlier:
+            self._batches[are_unchanged].append(item)
+            self.put(key, self._earlier[key])
+
+    def check(self) -> None:
+        """Begin to check what has been assumed so far."""
+        while self._pool and self._batches:
+            self._checks.append((True, self._pool.submit(*self._batches.popitem())))
 
     def put(self, key: Hashable, found: object) -> None:
         self._kept[key] = self._earlier[key] = found
@@ -61,10 +74,12 @@ class Recall:
                 is_so = self._require_unchanged()
         finally:
             self._pool = None
+            self._batches.clear()
             if not is_so:
                 self.doubt()
 
     def _require_unchanged(self) -> bool:
+        self.check()
         if any(taken != check.result() for taken, check in self._checks):
             raise Overtaken from None
         return True

@@ -6,9 +6,9 @@ Give it the URL of an empty database. It needs pgbench on the PATH.
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from statistics import median
 from typing import Any
 
@@ -16,11 +16,10 @@ import psycopg
 
 import aqua
 from aqua.comparison import compare
-from tpch.benchmark import timed
 
-ROWS, ROUNDS, BUILDS, ANSWERS = 1_000_000, 7, 20, 40
+ROWS, SINGLES, ROUNDS, BUILDS, ANSWERS = 1_000_000, 2_000, 5, 20, 20
 _TABLE = """
-    CREATE TABLE {} (
+    CREATE TABLE tracked (
         sale_id bigint PRIMARY KEY, day date, store int, customer_id int, channel text,
         amount numeric(9, 2), note text
     )
@@ -28,7 +27,7 @@ _TABLE = """
 _ROWS = """
     SELECT i, DATE '2026-01-01' + (i / 40000)::int, i % 10, (random() * 50000)::int,
            (ARRAY['web', 'phone', 'shop'])[i % 3 + 1], round((100 * random())::numeric, 2),
-           md5(i::text)
+           md5((i % 1000)::text)
     FROM generate_series({}, {}) AS i
 """
 # As pgbench's own script does with branches, it keeps each store's totals, which are the truth.
@@ -45,56 +44,68 @@ _SCRIPT = f"""
         ON CONFLICT DO NOTHING RETURNING store
     ) UPDATE totals SET amount = amount + :more FROM a WHERE totals.store = a.store;
 """
+_SAMPLE = "CREATE SYNOPSIS drawn{} ON tracked USING uniform WITH (rate = 0.05)"
 _QUERY = "SELECT store, sum(amount) FROM tracked WHERE store >= {} GROUP BY 1 ORDER BY 1"
 
 _Client = psycopg.Connection[Any]
 
 
-def _writes(client: _Client) -> dict[str, tuple[Callable[[str], object], int]]:
-    """Each with the number of statements by which its time is divided."""
-    client.execute(f"CREATE TEMPORARY TABLE staged AS {_ROWS.format(ROWS + 1, 2 * ROWS)}")
+def _writes(client: _Client) -> dict[str, list[str] | bytes]:
+    """Each is statements, or the text for a COPY."""
+    client.execute("CREATE TEMPORARY TABLE staged (LIKE tracked)")
+    client.execute(f"INSERT INTO staged {_ROWS.format(ROWS + 1, 2 * ROWS)}")
     with client.cursor().copy("COPY staged TO STDOUT") as source:
         text = b"".join(source)
-    rows = client.execute("TABLE staged LIMIT 100000").fetchall()
-    values = ", ".join(["%s"] * len(rows[0]))
+    spelt = """
+        SELECT format('(%s, %L, %s, %s, %L, %s, %L)', sale_id, day, store, customer_id, channel,
+                      amount, note)
+        FROM staged LIMIT 100000
+    """
+    rows = [row for (row,) in client.execute(spelt)]
 
-    def copy(table: str) -> None:
-        with client.cursor().copy(f"COPY {table} FROM STDIN") as sink:
-            sink.write(text)
+    def inserts(size: int, count: int) -> list[str]:
+        lists = (", ".join(rows[at * size : (at + 1) * size]) for at in range(count))
+        return [f"INSERT INTO tracked VALUES {one}" for one in lists]
 
-    def batches(size: int, table: str) -> None:
-        sql = f"INSERT INTO {table} VALUES {', '.join([f'({values})'] * size)}"
-        for at in range(0, len(rows), size):
-            client.execute(sql, [value for row in rows[at : at + size] for value in row])
-
-    def singly(sql: str, table: str) -> None:
-        for number in range(2_000):
-            client.execute(sql.format(table), [number * 499 + 1])
-
-    insert = f"INSERT INTO {{}} VALUES (%s + {ROWS}, '2026-01-09', 1, 2, 'web', 3, 'note')"
+    updates = [f"UPDATE tracked SET amount = 5 WHERE sale_id = {n + 1}" for n in range(SINGLES)]
     return {
-        "COPY of a million rows": (copy, 1),
-        "INSERT of a million rows": (
-            lambda to: client.execute(f"INSERT INTO {to} TABLE staged"),
-            1,
-        ),
-        "INSERT of 1,000 rows": (partial(batches, 1_000), 100),
-        "INSERT of 100 rows": (partial(batches, 100), 1_000),
-        "INSERT of a row": (partial(singly, insert), 2_000),
-        "UPDATE of a row": (partial(singly, "UPDATE {} SET amount = 5 WHERE sale_id = %s"), 2_000),
+        "COPY of a million rows": text,
+        "INSERT of a million rows": ["INSERT INTO tracked TABLE staged"],
+        "INSERT of 1,000 rows": inserts(1_000, 100),
+        "INSERT of 100 rows": inserts(100, 1_000),
+        "INSERT of a row": inserts(1, SINGLES),
+        "UPDATE of a row": updates,
     }
 
 
+def _milliseconds(client: _Client, write: list[str] | bytes) -> float:
+    """For each statement."""
+    start = time.perf_counter()
+    if isinstance(write, bytes):
+        with client.cursor().copy("COPY tracked FROM STDIN") as sink:
+            sink.write(write)
+    else:
+        for sql in write:
+            client.execute(sql)
+    return 1000 * (time.perf_counter() - start) / (1 if isinstance(write, bytes) else len(write))
+
+
+def _fill(client: _Client, connection: aqua.Connection, rows: int, *, tracked: bool) -> None:
+    connection.execute("DROP SYNOPSES")
+    client.execute(f"TRUNCATE tracked; INSERT INTO tracked {_ROWS.format(1, rows)}")
+    if tracked:
+        connection.execute(_SAMPLE.format(0))
+
+
 def _costs(client: _Client, connection: aqua.Connection) -> None:
+    """Commits do not wait for the disk, which would hide the cost."""
+    client.execute("SET synchronous_commit = off")
     print(f"{'ms':<28}{'without':>10}{'with':>10}{'ratio':>8}")
-    for name, (write, statements) in _writes(client).items():
-        times: dict[str, list[float]] = {"plain": [], "tracked": []}
-        for _ in range(ROUNDS):
-            connection.execute("REFRESH SYNOPSES")  # so that the log has room
-            for table, found in times.items():
-                client.execute(f"VACUUM {table}")
-                found.append(timed(partial(write, table))[0] / statements)
-                client.execute(f"DELETE FROM {table} WHERE sale_id > {ROWS}")
+    for name, write in _writes(client).items():
+        times: dict[bool, list[float]] = {False: [], True: []}
+        for is_tracked in [*times] * ROUNDS:
+            _fill(client, connection, SINGLES, tracked=is_tracked)
+            times[is_tracked].append(_milliseconds(client, write))
         plain, tracked = map(median, times.values())
         print(f"{name:<28}{plain:>10,.3f}{tracked:>10,.3f}{tracked / plain:>8.2f}", flush=True)
 
@@ -126,8 +137,9 @@ def _coverage(client: _Client, connection: aqua.Connection, url: str) -> None:
 
     held, times, start = [], [], truth(0)
     with _writers(url):
-        for seed in range(BUILDS):
-            connection.execute(f"SET aqua.seed = {seed}; CREATE SYNOPSES ON tracked")
+        for seed in range(1, BUILDS + 1):
+            connection.execute(f"SET aqua.seed = {seed}; {_SAMPLE.format(seed)}")
+            connection.execute(f"DROP SYNOPSIS drawn{seed - 1}")
             for number in range(ANSWERS):
                 before = truth(first := number % 5)
                 answer = connection.answer(_QUERY.format(first))
@@ -149,15 +161,13 @@ def _coverage(client: _Client, connection: aqua.Connection, url: str) -> None:
 
 def main(url: str) -> None:
     with psycopg.connect(url, autocommit=True) as client:
-        for table in ("plain", "tracked"):
-            client.execute(_TABLE.format(table))
-            client.execute(f"INSERT INTO {table} {_ROWS.format(1, ROWS)}")
+        client.execute(_TABLE)
         with aqua.connect(url, background=False, min_gain=0) as connection:
-            connection.execute("CREATE SYNOPSES ON tracked")
             _costs(client, connection)
+            _fill(client, connection, ROWS, tracked=True)
             _coverage(client, connection, url)
-            connection.execute("DROP SYNOPSES ON tracked")
-        client.execute("DROP TABLE plain, tracked, totals")
+            connection.execute("DROP SYNOPSES")
+        client.execute("DROP TABLE tracked, totals")
 
 
 if __name__ == "__main__":

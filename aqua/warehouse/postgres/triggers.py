@@ -19,7 +19,7 @@ from aqua.warehouse.postgres.schema import EVENTS, Relation
 from aqua.warehouse.postgres.storage import Storage, may_read
 
 MOST_BYTES, ROW_BYTES = 128 * 2**20, 64
-_MOST_COPIED = {"INSERT": 1_000, "OTHER": 200_000}  # rows of one statement
+_MOST_COPIED = {"INSERT": 200, "OTHER": 200_000}  # rows of one statement
 _MOST_COPIED_BYTES = 32 * 2**20  # which the writer holds in memory
 # Under these, any value's text reads back as that value.
 FAITHFUL = (

@@ -11,7 +11,7 @@ demo: $(VENV)/.aqua
 	$(BIN)/aqua tpch --scale $(SCALE) --error $(ERROR) --runs 3
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -19,6 +19,14 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=10, help="How often the crash test kills Aqua.")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process has each file's tests, in order, and one has all that need the servers."""
+    for item in items:
+        is_served = item.path.parent.name == "engines"
+        item.add_marker(pytest.mark.xdist_group("engines" if is_served else item.path.stem))
+
+
 @pytest.fixture(autouse=True)
 def no_rewritten_query_fails(caplog):
     """Users get the exact answer when one does, which would hide the fault from a test."""
